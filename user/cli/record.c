@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* asp-record: writes each interval of the default set as soon as it ends. */
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
 #include "cli/command.h"
+#include "cli/findings.h"
 #include "cli/message.h"
-#include "cli/output.h"
+#include "cli/replay.h"
 #include "cli/survey.h"
 #include "model/units.h"
 
@@ -78,21 +80,34 @@ static void choose_output(struct record *record)
 	strftime(record->default_path, sizeof(record->default_path), "asp-%Y%m%d-%H%M%S.asp",
 		 localtime_r(&now, &local));
 	output->path = output->path ?: record->default_path;
-	output->format = recording_format.name;
+	output->format = (format_by_ending(output->path) ?: &recording_format)->name;
 }
 
-/* A recording in report.html would open nowhere. */
-static int check_ending(const struct record *record)
+/* What asp-report would make of the recording. */
+static int write_run(struct output *output, const struct survey *survey)
 {
-	const char *path = record->survey.opts.output.path;
-	const struct format *format = format_by_ending(path);
+	struct report about = run_about(survey->run);
+	int err = 0;
 
-	if (!format || format == &recording_format)
-		return EXIT_SUCCESS;
-	message(record->survey.program,
-		"a recording is not %s; record to run.asp, then run asp-report run.asp -o %s",
-		format->name, path);
-	return EXIT_USAGE;
+	if (output->format->needs_stacks && !replay_stack_source(survey->run)) {
+		message(survey->program, "no collector of stacks ran, so there is nothing for %s",
+			output->path);
+		return -ENODATA;
+	}
+	output->sink.headings = true;
+	if (!output->format->needs_stacks)
+		err = findings_write(output, survey->run, survey->opts.target.command)
+			      ?: output_write(output, &about);
+	return err ?: replay(output, survey->run, 0);
+}
+
+/* Any other format than a recording is written at the end, from memory. */
+static int finish(struct record *record)
+{
+	if (record->output.format == &recording_format)
+		return commit(record);
+	show_new_notes(record);
+	return write_run(&record->output, &record->survey);
 }
 
 static int run(struct record *record)
@@ -101,14 +116,19 @@ static int run(struct record *record)
 	int status;
 
 	choose_output(record);
-	status = check_ending(record) ?: survey_open(survey)
+	status = survey_open(survey)
 			 ?: output_open(&record->output, survey->program, &survey->opts.output,
 					true);
 	if (status)
 		return status;
+	if (record->output.format == &recording_format) {
+		survey->started = commit;
+		survey->report = write_report;
+		survey->interval_done = end_interval;
+	}
 	status = survey_run(survey);
-	if (!status)
-		commit(record);
+	if (!status && finish(record))
+		status = EXIT_FAILURE;
 	if (output_close(&record->output))
 		status = EXIT_FAILURE;
 	say_what_was_kept(record);
@@ -117,13 +137,7 @@ static int run(struct record *record)
 
 static int record_main(const struct usage *usage, int argc, char **argv)
 {
-	struct record record = {
-		.survey = { .program = argv[0],
-			    .ctx = &record,
-			    .started = commit,
-			    .report = write_report,
-			    .interval_done = end_interval },
-	};
+	struct record record = { .survey = { .program = argv[0], .ctx = &record } };
 	int status;
 
 	options_parse(usage, argc, argv, &record.survey.opts, &record);
@@ -134,7 +148,7 @@ static int record_main(const struct usage *usage, int argc, char **argv)
 
 static const struct option_def options[] = {
 	{ "output", .key = 'o', .arg = "FILE", SHARED_FIELD(OPTION_TEXT, output.path),
-	  .doc = "Record to FILE (asp-DATE-TIME.asp)" },
+	  .doc = "Record to FILE (asp-DATE-TIME.asp), or write a page to FILE.html" },
 	{ "force", SHARED_FIELD(OPTION_FLAG, output.force), .doc = "Overwrite FILE if it exists" },
 	{ "interval", .arg = "TIME", SHARED_FIELD(OPTION_DURATION, interval_ns),
 	  .min = 10 * NSEC_PER_MSEC, .doc = "The length of an interval (1s)" },
