@@ -5,11 +5,13 @@ import json
 import os
 import signal
 import zlib
+from pathlib import Path
 
 import pytest
 
 from harness import asp, defer, run, start_asp, wait_until, workload
 
+FIXTURE = Path(__file__).parent / "data/version-1.asp"
 DEFAULT_SET = {"use", "pmu", "profile", "offcpu", "tsa", "runqlat", "biolat", "tcpretrans",
                "accept"}
 
@@ -103,10 +105,52 @@ def test_an_existing_file_is_overwritten_only_when_asked(tmp_path):
     assert "use" in tables(path)
 
 
-def test_a_recording_does_not_take_the_name_of_a_page(tmp_path):
-    path = tmp_path / "report.html"
-    assert "asp-report" in asp("record", "--only", "use", "-o", path, "50ms", status=2).stderr
-    assert not path.exists()
+def test_a_page_is_written_directly(tmp_path):
+    path, server = tmp_path / "report.html", serve()
+    asp("record", "--only", "use,profile", "-p", server.pid, "-o", path, "500ms")
+    assert path.read_text().lower().startswith("<!doctype html>")
+    asp("record", "--only", "use,profile", "-p", server.pid, "-o", tmp_path / "a.folded", "500ms")
+    assert ";handle;look_up " in (tmp_path / "a.folded").read_text()
+    assert "no collector of stacks" in asp("record", "--only", "use", "-o", tmp_path / "b.folded",
+                                           "50ms", status=1).stderr
+    assert not (tmp_path / "b.folded").exists()
+
+
+def test_zeros_in_place_of_the_end_cost_only_the_unfinished_interval(tmp_path):
+    def report(data):
+        (tmp_path / "file").write_bytes(data)
+        return asp("report", tmp_path / "file", "--format", "json")
+
+    packed = FIXTURE.read_bytes()
+    plain = gzip.decompress(packed)
+    last_flush = packed.rindex(b"\0\0\xff\xff") + 4
+    sizes = [last_flush, len(packed) - 6, *range(len(packed) - 20, len(packed) * 3 // 4, -331)]
+    for kept in [packed[:size] for size in sizes] + [plain[:-500]]:
+        expected = report(kept)
+        assert "cut short" in expected.stderr
+        for zeros in 100, 200000:
+            assert report(kept + bytes(zeros)) == expected
+    assert report(packed + bytes(4096)) == report(packed)
+    (tmp_path / "file").write_bytes(packed[:last_flush] + bytes(200000) + packed[last_flush:])
+    assert "corrupt" in asp("report", tmp_path / "file", status=1).stderr
+
+
+def test_a_recording_opens_after_its_numbers_have_been_doubles(tmp_path):
+    """As after jq, which rounds the usual fs.file-max up to 2^63."""
+    def with_limit(number):
+        lines = [json.loads(line) for line in gzip.open(FIXTURE)]
+        columns = next(line for line in lines if line.get("table") == "sampling")
+        column = [column["name"] for column in columns["columns"]].index("samples")
+        for line in lines:
+            if (line["type"], line.get("table")) == ("rows", "sampling"):
+                line["rows"][0][column] = "NUMBER"
+        text = "".join(json.dumps(line) + "\n" for line in lines).replace('"NUMBER"', number)
+        (tmp_path / "file").write_bytes(gzip.compress(text.encode()))
+        return tables(tmp_path / "file", "--to", 1)["profile"]["sampling"][0]["samples"]
+
+    for number in "9223372036854775808", "9223372036854776000", "9.223372036854776e+18":
+        assert with_limit(number) == 2**63 - 1
+    assert with_limit("1e+17") == 10**17
 
 
 def check_cut_short(path, finished):

@@ -102,7 +102,7 @@ def test_every_prefix_gives_whole_intervals_or_says_there_are_none(save):
 
 BAD_FILES = {
     "empty": (b"", "empty"),
-    "newer": (PLAIN.replace(b'"version":1', b'"version":2', 1), "version 2"),
+    "newer": (PLAIN.replace(b'"version":1', b'"version":3', 1), "version 3"),
     "json output": (b'{"schema":1,"command":"use"}\n', "JSON output"),
     "foreign json": (b'{"traceEvents":[]}\n', "asp-record"),
     "binary": (b"PERFILE2h\0\0\0", "binary"),

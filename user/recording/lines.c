@@ -8,12 +8,25 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "recording/unpack.h"
+
 #define MAX_LINE_MIB 8
 #define MAX_LINE ((size_t)MAX_LINE_MIB << 20)
 #define CHUNK (64 << 10)
 /* Recordings expand about tenfold. A gzip bomb expands a thousandfold. */
 #define MAX_EXPANSION 250
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+static int explain(struct lines *lines, int err)
+{
+	if (err == -EBADMSG)
+		return problem_set(lines->problem, err,
+				   "damaged: its gzip data is corrupt; copy it again, in binary");
+	if (err != -ENOMEM)
+		problem_set(lines->problem, err, "%s; give a recording or a folded file",
+			    strerror(-err));
+	return err;
+}
 
 int lines_open(struct lines *lines, const char *path, struct problem *problem)
 {
@@ -25,34 +38,19 @@ int lines_open(struct lines *lines, const char *path, struct problem *problem)
 		return problem_set(problem, -errno, "%m; check the path and its permissions");
 	if (!fstat(fd, &status))
 		lines->file_size = status.st_size;
-	lines->file = gzdopen(fd, "r");
-	if (!lines->file)
-		close(fd);
 	lines->buffer = malloc(MAX_LINE + CHUNK + 1);
-	return lines->file && lines->buffer ? 0 : -ENOMEM;
+	return unpack_open(fd, &lines->file) ?: lines->buffer ? 0 : -ENOMEM;
 }
 
 void lines_close(struct lines *lines)
 {
-	if (lines->file)
-		gzclose(lines->file);
+	unpack_close(lines->file);
 	free(lines->buffer);
 }
 
-static int check_stream(struct lines *lines)
+static int check_expansion(struct lines *lines)
 {
-	z_off_t packed;
-	int status;
-
-	gzerror(lines->file, &status);
-	if (status == Z_ERRNO)
-		return problem_set(lines->problem, -errno, "%m; give a recording or a folded file");
-	if (status != Z_OK && status != Z_BUF_ERROR)
-		return problem_set(lines->problem, -EBADMSG,
-				   "damaged: its gzip data is corrupt; copy it again, in binary");
-	lines->truncated = status == Z_BUF_ERROR;
-	packed = gzoffset(lines->file);
-	if (packed > 0 && gztell(lines->file) > 2 * (z_off_t)MAX_LINE + MAX_EXPANSION * packed)
+	if (lines->file->unpacked > 2 * MAX_LINE + MAX_EXPANSION * lines->file->packed)
 		return problem_set(
 			lines->problem, -EFBIG,
 			"it expands more than %d times, which is the limit; if you trust it, gunzip it first",
@@ -63,7 +61,7 @@ static int check_stream(struct lines *lines)
 static int refill(struct lines *lines)
 {
 	size_t kept = lines->end - lines->start;
-	int got;
+	ssize_t got;
 
 	if (kept > MAX_LINE)
 		return problem_set(
@@ -72,11 +70,12 @@ static int refill(struct lines *lines)
 			lines->number + 1, MAX_LINE_MIB);
 	if (lines->start)
 		memmove(lines->buffer, lines->buffer + lines->start, kept);
-	got = gzread(lines->file, lines->buffer + kept, CHUNK);
+	got = unpack_read(lines->file, lines->buffer + kept, CHUNK);
 	lines->start = 0;
 	lines->end = kept + (got > 0 ? got : 0);
 	lines->drained = got <= 0;
-	return check_stream(lines);
+	lines->truncated = lines->file->truncated;
+	return got < 0 ? explain(lines, (int)got) : check_expansion(lines);
 }
 
 /* Finds where the next line ends, which at the end of the file may be where it starts. */

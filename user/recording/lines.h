@@ -2,18 +2,16 @@
 /* Reads a file line by line, gzipped or not, within limits that a hostile file cannot pass. */
 #pragma once
 
-#include <zlib.h>
-
 #include "sys/problem.h"
 
 struct lines {
 	struct problem *problem;
 	size_t number;     /* of the last line returned, from 1 */
 	bool unterminated; /* it had no newline */
-	bool truncated;    /* the gzip stream stops early */
+	bool truncated;    /* the gzip stream stops early, or zeros stand for the end */
 	uint64_t file_size;
 
-	gzFile file;
+	struct unpack *file;
 	char *buffer;
 	size_t start, end;
 	bool drained;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "model/units.h"
+#include "recording/numbers.h"
 #include "recording/reader.h"
 #include "recording/schema.h"
 
@@ -146,6 +147,8 @@ static int take(struct replay *replay, const json_t *line)
 		return define_table(replay, line);
 	if (list_has("report,events", type))
 		return begin_report(replay, line);
+	if (!strcmp(type, "restart"))
+		reader->texts.nr = reader->frames.nr = reader->stacks.nr = 0;
 	if (list_has("commit,end", type))
 		replay->nr_committed = reader->run->nr_reports;
 	replay->ended = !strcmp(type, "end");
@@ -179,7 +182,7 @@ static int take_line(struct replay *replay, const char *text)
 		return 0;
 	if (is_too_deep(text))
 		return reader_reject(replay->reader, "it nests deeper than the limit of 8");
-	line = json_loads(text, 0, NULL);
+	line = numbers_parse_line(text);
 	if (!line && replay->reader->lines.unterminated && !replay->ended)
 		return 0;
 	err = line ? take(replay, line) : reader_reject(replay->reader, "it is not JSON");

@@ -7,7 +7,8 @@
 #include "model/table.h"
 
 #define RECORDING_MAGIC "asp-recording"
-#define RECORDING_VERSION 1
+#define RECORDING_VERSION 2
+#define RECORDING_PLAIN_VERSION 1 /* of a recording with no "restart" line */
 #define RECORDING_MAX_COLUMNS 128
 
 struct schema {

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Writes a recording. The gzip stream is flushed after each interval, so any prefix opens. */
+#include "recording/writer.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -21,6 +23,7 @@ struct buffer {
 };
 
 struct writer {
+	FILE *file;
 	z_stream gzip;
 	struct buffer lines; /* waiting to be compressed */
 	struct buffer rows;  /* held back while the definitions that they need go to the lines */
@@ -50,8 +53,9 @@ static void buffer_close(struct buffer *buffer)
 }
 
 /* After one failed write nothing more goes out: the file must stay a prefix of the stream. */
-static int compress_lines(struct writer *writer, FILE *file, int flush)
+static int compress_lines(struct writer *writer, int flush)
 {
+	FILE *file = writer->file;
 	int err = buffer_take(&writer->lines);
 	Bytef chunk[16 << 10];
 
@@ -178,60 +182,87 @@ static int put_heading(FILE *file, const struct report *report)
 	return err;
 }
 
-static int writer_open(struct sink *sink)
+static void put_opening(FILE *file, enum writer_opening opening)
 {
-	struct writer *writer = sink->state = calloc(1, sizeof(*writer));
+	if (opening == WRITER_PART)
+		fputs("{\"type\":\"restart\"}\n", file);
+	else
+		fprintf(file, "{\"type\":\"%s\",\"version\":%d,\"asp\":\"%s\"}\n", RECORDING_MAGIC,
+			opening == WRITER_HEAD ? RECORDING_VERSION : RECORDING_PLAIN_VERSION,
+			ASP_VERSION);
+}
+
+struct writer *writer_new(FILE *file, enum writer_opening opening)
+{
+	struct writer *writer = calloc(1, sizeof(*writer));
 
 	if (!writer || buffer_open(&writer->lines) || buffer_open(&writer->rows) ||
 	    deflateInit2(&writer->gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
 			 MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
-		return -ENOMEM;
+		goto fail;
+	writer->file = file;
 	writer->dictionary = dictionary_new(writer->lines.file);
-	fprintf(writer->lines.file, "{\"type\":\"%s\",\"version\":%d,\"asp\":\"%s\"}\n",
-		RECORDING_MAGIC, RECORDING_VERSION, ASP_VERSION);
-	return writer->dictionary ? 0 : -ENOMEM;
+	if (!writer->dictionary)
+		goto fail;
+	put_opening(writer->lines.file, opening);
+	return writer;
+fail:
+	writer_free(writer);
+	return NULL;
 }
 
-static int recording_write(struct sink *sink, const struct report *report)
+void writer_free(struct writer *writer)
 {
-	int err = sink->state ? 0 : writer_open(sink);
-	struct writer *writer = sink->state;
+	if (!writer)
+		return;
+	deflateEnd(&writer->gzip);
+	dictionary_free(writer->dictionary);
+	buffer_close(&writer->lines);
+	buffer_close(&writer->rows);
+	free(writer);
+}
+
+int writer_add(struct writer *writer, const struct report *report)
+{
+	int err = 0;
 
 	for (size_t i = 0; !err && i < report->nr_tables; i++)
 		err = dictionary_table(writer->dictionary, report->command, report->tables[i]);
 	err = err ?: put_heading(writer->lines.file, report);
 	for (size_t i = 0; !err && i < report->nr_tables; i++)
 		err = put_rows(writer, report->command, report->tables[i]);
-	return err ?: compress_lines(writer, sink->file, Z_NO_FLUSH);
+	return err ?: compress_lines(writer, Z_NO_FLUSH);
 }
 
-static int put_mark(struct sink *sink, const char *type, int flush)
+int writer_commit(struct writer *writer)
 {
-	struct writer *writer = sink->state;
+	fputs("{\"type\":\"commit\"}\n", writer->lines.file);
+	return compress_lines(writer, Z_SYNC_FLUSH);
+}
 
-	if (!writer || !writer->dictionary)
-		return -ENOMEM;
-	fprintf(writer->lines.file, "{\"type\":\"%s\"}\n", type);
-	return compress_lines(writer, sink->file, flush);
+int writer_finish(struct writer *writer, bool last)
+{
+	if (last)
+		fputs("{\"type\":\"end\"}\n", writer->lines.file);
+	return compress_lines(writer, Z_FINISH);
+}
+
+static int recording_write(struct sink *sink, const struct report *report)
+{
+	sink->state = sink->state ?: writer_new(sink->file, WRITER_WHOLE);
+	return sink->state ? writer_add(sink->state, report) : -ENOMEM;
 }
 
 static int recording_commit(struct sink *sink)
 {
-	return put_mark(sink, "commit", Z_SYNC_FLUSH);
+	return sink->state ? writer_commit(sink->state) : -ENOMEM;
 }
 
 static int recording_finish(struct sink *sink)
 {
-	int err = put_mark(sink, "end", Z_FINISH);
-	struct writer *writer = sink->state;
+	int err = sink->state ? writer_finish(sink->state, true) : -ENOMEM;
 
-	if (!writer)
-		return err;
-	deflateEnd(&writer->gzip);
-	dictionary_free(writer->dictionary);
-	buffer_close(&writer->lines);
-	buffer_close(&writer->rows);
-	free(writer);
+	writer_free(sink->state);
 	sink->state = NULL;
 	return err;
 }
