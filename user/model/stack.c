@@ -91,9 +91,10 @@ const struct frame *stack_pool_frame(struct stack_pool *pool, const struct frame
 	key.kind = frame->kind;
 	if (!key.name || !key.module || !key.build_id)
 		return NULL;
-	entry = intern(&pool->frames, &key, sizeof(key));
+	entry = intern(&pool->frames, &key, offsetof(struct frame, offset));
 	if (!entry)
 		return NULL;
+	key.offset = entry->frame.offset ?: frame->offset;
 	entry->frame = key;
 	return &entry->frame;
 }

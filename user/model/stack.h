@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 enum frame_kind {
 	FRAME_USER,
@@ -15,6 +16,8 @@ struct frame {
 	const char *module;   /* path of the mapped file, "[kernel]", "[jit]"; "" for marks */
 	const char *build_id; /* hex; "" if there is none */
 	enum frame_kind kind;
+	/* Where in the file the function starts, or 0. Frames that differ only here are one. */
+	uint64_t offset;
 };
 
 struct stack {

@@ -115,13 +115,15 @@ long dictionary_text(struct dictionary *dictionary, const char *text)
 static long dictionary_frame(struct dictionary *dictionary, const struct frame *frame)
 {
 	const struct entry *entry = find(dictionary->frames, frame);
+	json_t *offset;
 
 	if (entry)
 		return entry->id;
+	offset = frame->offset ? json_integer((json_int_t)frame->offset) : NULL;
 	return define(dictionary, &dictionary->frames, frame, "frame",
-		      json_pack("{ss ss ss ss}", "name", frame->name, "module", frame->module,
+		      json_pack("{ss ss ss ss so*}", "name", frame->name, "module", frame->module,
 				"build_id", frame->build_id, "kind",
-				schema_frame_kind_name(frame->kind)));
+				schema_frame_kind_name(frame->kind), "offset", offset));
 }
 
 long dictionary_stack(struct dictionary *dictionary, const struct stack *stack)

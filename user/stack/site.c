@@ -32,13 +32,14 @@ static bool is_entry_function(const char *name)
 }
 
 static const struct frame *user_frame(struct stack_pool *pool, const struct mapping *mapping,
-				      const char *name)
+				      const char *name, uint64_t offset)
 {
 	const struct frame frame = {
 		.name = name,
 		.module = mapping->file->path,
 		.build_id = mapping->image ? mapping->image->build_id : NULL,
 		.kind = FRAME_USER,
+		.offset = offset,
 	};
 
 	return stack_pool_frame(pool, &frame);
@@ -47,11 +48,12 @@ static const struct frame *user_frame(struct stack_pool *pool, const struct mapp
 const struct frame *site_unnamed_frame(struct stack_pool *pool, const struct mapping *mapping,
 				       uint64_t addr)
 {
+	uint64_t offset = addr - mapping->start + mapping->offset;
 	char name[NAME_MAX + 32];
 
 	snprintf(name, sizeof(name), "%.*s+0x%" PRIx64, NAME_MAX, basename(mapping->file->path),
-		 addr - mapping->start + mapping->offset);
-	return user_frame(pool, mapping, name);
+		 offset);
+	return user_frame(pool, mapping, name, offset);
 }
 
 static const char *name_at(const struct image *image, uint64_t addr)
@@ -59,6 +61,14 @@ static const char *name_at(const struct image *image, uint64_t addr)
 	const struct symbol *symbol = symtab_find(&image->symtab, addr);
 
 	return symbol ? symtab_name(&image->symtab, symbol) : NULL;
+}
+
+/* Unwind tables cannot tell: one entry covers all of the PLT, and some code has none. */
+static uint64_t into_symbol(const struct image *image, uint64_t addr)
+{
+	const struct symbol *symbol = symtab_find(&image->symtab, addr);
+
+	return symbol ? addr - symbol->start : 0;
 }
 
 static bool is_outermost(const struct image *image, uint64_t addr)
@@ -117,7 +127,8 @@ const struct site *site_cache_find(struct site_cache *cache, const struct mappin
 	if (name) {
 		readable = image->hostile ? name : demangle(name, buffer);
 		image->hostile |= !readable;
-		site->frame = user_frame(cache->pool, mapping, readable ?: name);
+		site->frame = user_frame(cache->pool, mapping, readable ?: name,
+					 offset - into_symbol(image, file_addr));
 	} else {
 		/* One name for the whole function, or a profile would list each instruction. */
 		site->frame = site_unnamed_frame(cache->pool, mapping, addr - into);
