@@ -4,6 +4,7 @@ import os
 import pty
 import resource
 import shlex
+import signal
 import time
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from fake_pmu import HARDWARE, RAW, Machine
 from harness import (ASP, WORKLOADS, Cgroup, Process, asp, defer, run, start_asp, wait_until,
                      workload)
 from network import Peer
+from stack_tools import stopped
 from test_use import SilentFuse, mount
 
 CPU = min(os.sched_getaffinity(0))
@@ -70,6 +72,46 @@ def test_a_fault_of_one_process(favoured, fault, kind, function, bound):
     tables = triage(favoured, "-p", process.pid)
     expect_first(favoured, tables, kind, process.pid, function)
     assert tables["summary"][0]["bound_by"] == bound
+
+
+def freeze(process):
+    cgroup = Cgroup(None)
+    cgroup.add(process.pid)
+    cgroup.write("cgroup.freeze", 1)
+    wait_until(lambda: "frozen 1" in cgroup.read("cgroup.events"), "it to freeze")
+
+
+def test_a_stopped_process_matters_only_as_a_target(favoured):
+    process = plant("spinner")
+    with stopped(process):
+        tables = triage(favoured, "-p", process.pid, seconds=0.2)
+        first = expect_first(favoured, tables, "stopped", process.pid, "crunch")
+        assert "by a signal" in first["evidence"] and first["gravity"] == "failing"
+        assert "stopped" not in kinds(triage(favoured, seconds=0.2))
+
+
+@pytest.mark.guest("host", "6.1-amd64", "6.12-arm64")
+def test_three_faults_at_once():
+    halted, frozen, ledger = plant("spinner"), plant("spinner"), plant("ledger")
+    halted.send_signal(signal.SIGSTOP)
+    freeze(frozen)
+    found = asp("-p", f"{halted.pid},{frozen.pid},{ledger.pid}", "--format", "json", 1)
+    first = {row["pid"]: row for row in reversed(found.rows("findings"))}
+    assert first[halted.pid]["kind"] == first[frozen.pid]["kind"] == "stopped"
+    assert "stopped" in first[halted.pid]["evidence"] and "frozen" in first[frozen.pid]["evidence"]
+    assert first[ledger.pid]["kind"] == "lock-contention"
+    assert "update_ledger" in first[ledger.pid]["path"]
+
+
+def test_a_process_with_the_name_of_asp_is_not_hidden(favoured, tmp_path):
+    (tmp_path / "asp").symlink_to("/bin/sh")
+    namesake = Process(tmp_path / "asp", "-c", "echo ready; while :; do :; done", cgroup=favoured())
+    namesake.expect("ready")
+    watcher = start_asp("-p", namesake.pid, "-o", tmp_path / "run.asp", 0.6, cgroup=favoured())
+    watcher.wait()
+    replayed = asp("report", tmp_path / "run.asp", "--format", "json")
+    assert f"asp ({namesake.pid})" in " ".join(row["subject"] for row in replayed.rows("findings"))
+    assert {"group": "run", "name": "asp_pid", "value": str(watcher.pid)} in replayed.rows("host")
 
 
 def test_more_work_than_cpus(favoured):
@@ -150,6 +192,8 @@ def test_a_hung_mount(favoured, tmp_path):
     tables = triage(favoured, "-p", visitor.pid)
     expect_first(favoured, tables, "filesystem-wait", visitor.pid, "look_up")
     assert "disk-wait" not in kinds(tables)
+    blamed = [row["pid"] for row in triage(favoured)["findings"] if row["kind"] == "filesystem-wait"]
+    assert blamed == [visitor.pid], "asp's own look at the mount hangs too"
 
 
 def test_a_full_filesystem(favoured, tmp_path):

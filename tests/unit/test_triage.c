@@ -34,6 +34,8 @@
 #define METRIC(name, value) "pmu.metrics metric=" name " value=" #value "\n"
 #define PRESSURE(share) "use.pressure resource=memory some=" #share "\n"
 #define TARGET "target --pid 7\n"
+#define MADE_BY(pid) "asp_pid " #pid "\n"
+#define IN_SIGNAL(frames, time) STACK("offcpu", "main;!get_signal" frames, "time_ns=" #time)
 
 /* What is found, in order, as "kind:pid". */
 static const struct example {
@@ -81,6 +83,16 @@ static const struct example {
 		 "lock_ns=3e9 executing_ns=7e9") "tsa.threads pid=7 tid=9 comm=b executing_ns=8e9" },
 	{ "deadlock:7", THREAD(7, "lock_ns=10e9") CYCLE },
 	{ "lock-contention:7", THREAD(7, "lock_ns=10e9") "tsa.locks pid=7 holder_tid=9" },
+	{ "stopped:7", TARGET IN_SIGNAL(";!do_signal_stop", 1.1e9) },
+	{ "stopped:7", TARGET IN_SIGNAL(";!ptrace_stop.part.0;!schedule", 9e9) },
+	{ "stopped:7", TARGET IN_SIGNAL(";!schedule;!__schedule", 9e9) },
+	{ "stopped:7", THREAD(7, "executing_ns=1e9") IN_SIGNAL(";!__refrigerator", 9e9) },
+	{ "", THREAD(7, "executing_ns=0") IN_SIGNAL(";!do_signal_stop", 10e9) },
+	{ "", TARGET IN_SIGNAL(";!do_signal_stop", 9e8) },
+	{ "", TARGET IN_SIGNAL(";!do_coredump;!schedule", 9e9) },
+	{ "",
+	  TARGET THREAD(7, "idle_ns=9e9") "tsa.threads pid=7 tid=9 comm=b idle_ns=9e9\n" IN_SIGNAL(
+		  ";!do_signal_stop", 1.8e9) },
 	{ "disk-wait:7", THREAD(7, "disk_ns=2.1e9") },
 	{ "", THREAD(7, "disk_ns=1.9e9") },
 	{ "disk-wait:0", "use.disks disk=sda utilization=0.95 wait_ns=2e7" },
@@ -131,6 +143,8 @@ static const struct example {
 	{ "cpu-throttled:7", THREAD(7, "executing_ns=2e9 queued_ns=4e9 throttled_ns=2e9") BLAME },
 	{ "cpu-throttled:7 accept-backlog:7",
 	  THREAD(7, "throttled_ns=2e9") LISTENER("peak_depth=9 drops=50") },
+	{ "stopped:7 accept-backlog:7",
+	  TARGET IN_SIGNAL(";!do_signal_stop", 2e9) LISTENER("peak_depth=9 drops=50") },
 	{ "accept-backlog:7 cpu-throttled:8",
 	  THREAD(8, "throttled_ns=2e9") LISTENER("peak_depth=9 drops=50") },
 	{ "fd-limit:7 accept-backlog:7",
@@ -156,6 +170,11 @@ static const struct example {
 	{ "", "tsa.threads pid=7 tid=7 comm=asp executing_ns=10e9 disk_ns=5e9" },
 	{ "", "tsa.threads pid=7 tid=7 comm=asp-tsa disk_ns=5e9" },
 	{ "disk-wait:7", "tsa.threads pid=7 tid=7 comm=asp-net disk_ns=5e9" },
+	{ "disk-wait:7", MADE_BY(8) "tsa.threads pid=7 tid=7 comm=asp disk_ns=5e9" },
+	{ "", MADE_BY(7) THREAD(7, "executing_ns=10e9 disk_ns=5e9") },
+	{ "", MADE_BY(7) GROWS(4e6) "|" GROWS(4e6) "|" GROWS(4e6) },
+	{ "",
+	  MADE_BY(8) "offcpu.stacks pid=7 comm=asp frames=!fuse_statfs;!request_wait_answer time_ns=9e9" },
 };
 
 /* "!" marks a frame of the kernel, and "@" one of the C library. */
@@ -248,6 +267,8 @@ static struct run *parse_scene(const char *scene)
 		for (char *line; (line = strsep(&part, "\n"));) {
 			if (!strncmp(line, "target ", 7))
 				run_describe(run, "run", "target", line + 7);
+			else if (!strncmp(line, "asp_pid ", 8))
+				run_describe(run, "run", FACT_ASP_PID, line + 8);
 			else if (*line)
 				add_line(run, header, line);
 		}
@@ -319,6 +340,8 @@ static void the_next_command_can_be_pasted(void **state)
 		"findings", "next", "asp-use --detail --duration 10 --cgroup /db");
 	expect_text("use.filesystems mount=/a;$b state=ok space_used=1", "findings", "next",
 		    "du -xhd1 '/a;$b'");
+	expect_text("target -- make\n" IN_SIGNAL("", 9e9), "findings", "next",
+		    "asp-offcpu -- make");
 }
 
 static void the_bound_follows_the_findings_or_else_the_target(void **state)

@@ -122,7 +122,7 @@ static int add_system(struct run *run)
 	struct quantity memory = quantity_of(page * (double)sysconf(_SC_PHYS_PAGES), UNIT_BYTES);
 	struct quantity page_size = quantity_of(page, UNIT_BYTES);
 	struct utsname system = {};
-	char cpus[24];
+	char cpus[24], pid[24];
 	const char *const rows[][NR_HOST_COLUMNS] = {
 		{ "system", "hostname", system.nodename },
 		{ "system", "kernel", system.release },
@@ -131,10 +131,12 @@ static int add_system(struct run *run)
 		{ "memory", "memory", memory.text },
 		{ "memory", "page_size", page_size.text },
 		{ "run", "asp", ASP_VERSION },
+		{ "run", FACT_ASP_PID, pid },
 	};
 	int err = 0;
 
 	uname(&system);
+	snprintf(pid, sizeof(pid), "%d", getpid());
 	snprintf(cpus, sizeof(cpus), "%ld", sysconf(_SC_NPROCESSORS_ONLN));
 	for (size_t i = 0; !err && i < ARRAY_SIZE(rows); i++)
 		err = run_describe(run, rows[i][HOST_GROUP], rows[i][HOST_NAME],

@@ -14,6 +14,9 @@ enum {
 	NR_HOST_COLUMNS
 };
 
+/* The name, in the host's description, of the process that made the run. */
+#define FACT_ASP_PID "asp_pid"
+
 enum {
 	NOTE_KIND,
 	NOTE_COLLECTOR, /* null if the note is about the whole run */

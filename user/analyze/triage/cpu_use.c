@@ -120,7 +120,7 @@ bool find_cpu_bound_thread(struct triage *triage)
 		struct finding *finding;
 
 		if (!(ran >= BUSY_TIME && ran + queued >= BOUND_TIME) || !pid ||
-		    is_asp(triage, comm) || triage_has(triage, CPU_SATURATED, pid))
+		    is_asp(triage, pid, comm) || triage_has(triage, CPU_SATURATED, pid))
 			continue;
 		finding = finding_add(triage, &(struct finding){ CPU_BOUND_THREAD,
 								 NOTABLE,

@@ -4,6 +4,7 @@
 #define CPU_WAITS (OF(CPU_CONTENTION) | OF(CPU_SATURATED))
 
 const struct kind_def kinds[NR_KINDS] = {
+	[STOPPED] = { "stopped", "stops", NULL, find_stopped, PILE_UPS },
 	[DEADLOCK] = { "deadlock", "deadlocks", "locks", find_deadlock, PILE_UPS | OF(FD_LIMIT) },
 	[FD_LIMIT] = { "fd-limit", "descriptors", NULL, find_fd_limit, OF(ACCEPT_BACKLOG) },
 	[DISK_FULL] = { "disk-full", "disk space", NULL, find_disk_full, 0 },

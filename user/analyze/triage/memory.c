@@ -94,7 +94,7 @@ bool find_memory_growth(struct triage *triage)
 		struct finding *finding;
 
 		if (growth < GROWTH_BYTES || rate < GROWTH_BYTES_PER_SECOND ||
-		    is_asp(triage, text_at(processes, row, "comm")) ||
+		    is_asp(triage, id_at(processes, row, "pid"), text_at(processes, row, "comm")) ||
 		    !is_steady(triage, processes, row, "rss_growth_bytes"))
 			continue;
 		/* It is as bad as can be if an hour of it would take all that is left. */

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Each process's time by state, summed from its threads. Most rules start from here. */
+#include <stdlib.h>
+
 #include "analyze/triage/rules.h"
 
 #define TIME(name)                                        \
@@ -11,6 +13,8 @@ enum {
 	COL_PID,
 	COL_COMM,
 	COL_THREAD_COMM,
+	COL_THREADS,
+	COL_STOPPED,
 	COL_FILESYSTEM,
 	COL_PAGING,
 	COL_STORAGE,
@@ -21,6 +25,8 @@ static const struct column columns[] = {
 	[COL_PID] = { .name = "pid" },
 	[COL_COMM] = { "comm", NULL, TYPE_TEXT, .merge = MERGE_LAST },
 	[COL_THREAD_COMM] = { "thread_comm", NULL, TYPE_TEXT, .merge = MERGE_LAST },
+	[COL_THREADS] = { "threads", NULL, TYPE_INT, UNIT_COUNT, MERGE_SUM },
+	[COL_STOPPED] = TIME("stopped_ns"),
 	[COL_FILESYSTEM] = TIME("filesystem_ns"),
 	[COL_PAGING] = TIME("paging_ns"),
 	[COL_STORAGE] = TIME("storage_ns"),
@@ -34,11 +40,19 @@ static const struct column columns[] = {
 };
 
 /* Only the commands that could have made this run: another program may be called asp-net. */
-bool is_asp(const struct triage *triage, const char *comm)
+static bool has_asp_name(const struct triage *triage, const char *comm)
 {
 	return list_has("asp,asp-triage,asp-record", comm) ||
 	       (!strncmp(comm, "asp-", strlen("asp-")) &&
 		run_next(triage->whole, comm + strlen("asp-"), NULL));
+}
+
+/* A recording that does not say which process made it leaves only the name to go by. */
+bool is_asp(const struct triage *triage, int pid, const char *comm)
+{
+	const char *own = run_fact(triage->whole, FACT_ASP_PID);
+
+	return own ? strtol(own, NULL, 10) == pid : has_asp_name(triage, comm);
 }
 
 static int add_thread(const struct triage *triage, struct table *processes,
@@ -51,18 +65,30 @@ static int add_thread(const struct triage *triage, struct table *processes,
 		[COL_PID] = cell_int(pid),
 		[COL_COMM] = cell_text(pid == id_at(threads, row, "tid") ? comm : NULL),
 		[COL_THREAD_COMM] = cell_text(comm),
+		[COL_THREADS] = cell_int(1),
 		[COL_PAGING] = cell_real(page_in + amount_at(threads, row, "swapping_ns")),
 		[COL_STORAGE] = cell_real(page_in + amount_at(threads, row, "disk_ns")),
 	};
 
 	for (size_t col = COL_COPIED; col < ARRAY_SIZE(columns); col++)
 		cells[col] = cell_real(amount_at(threads, row, columns[col].name));
-	return pid && !is_asp(triage, comm) ? table_add(processes, cells) : 0;
+	return pid && !is_asp(triage, pid, comm) ? table_add(processes, cells) : 0;
 }
 
-/* No thread state tells a mount from a disk, but the kernel's stack does. */
-static int add_mount_wait(const struct triage *triage, struct table *processes,
-			  const struct table *stacks, size_t row)
+static bool waits_for_mount(const struct triage *triage, const struct stack *stack,
+			    const char *comm)
+{
+	/* These filesystems have kernel threads, which wait for work in the same code. */
+	if (!stack_find(stack, FRAME_KERNEL, FILESYSTEM_FRAMES) ||
+	    stack_find(stack, FRAME_KERNEL, "kthread"))
+		return false;
+	/* asp asks how full a mount is from a child, which it leaves behind if the mount hangs. */
+	return !(has_asp_name(triage, comm) && stack_find(stack, FRAME_KERNEL, "statfs"));
+}
+
+/* No thread state tells a mount from a disk, or a stop from a pipe, but the kernel's stack does. */
+static int add_wait(const struct triage *triage, struct table *processes,
+		    const struct table *stacks, size_t row)
 {
 	const struct stack *stack = stack_at(stacks, row);
 	const char *comm = text_at(stacks, row, "comm");
@@ -70,13 +96,13 @@ static int add_mount_wait(const struct triage *triage, struct table *processes,
 	struct cell cells[ARRAY_SIZE(columns)] = {
 		[COL_PID] = cell_int(pid),
 		[COL_THREAD_COMM] = cell_text(comm),
-		[COL_FILESYSTEM] = cell_real(amount_at(stacks, row, "time_ns")),
 	};
+	bool stopped = stack_is_stopped(stack);
 
-	/* These filesystems have kernel threads, which wait for work in the same code. */
-	if (!pid || is_asp(triage, comm) || !stack_find(stack, FRAME_KERNEL, FILESYSTEM_FRAMES) ||
-	    stack_find(stack, FRAME_KERNEL, "kthread"))
+	if (!pid || !(stopped || waits_for_mount(triage, stack, comm)) || is_asp(triage, pid, comm))
 		return 0;
+	cells[stopped ? COL_STOPPED : COL_FILESYSTEM] =
+		cell_real(amount_at(stacks, row, "time_ns"));
 	return table_add(processes, cells);
 }
 
@@ -90,7 +116,7 @@ struct table *processes_new(const struct triage *triage)
 	for_each_row(row, threads)
 		err = err ?: add_thread(triage, processes, threads, row);
 	for_each_row(row, stacks)
-		err = err ?: add_mount_wait(triage, processes, stacks, row);
+		err = err ?: add_wait(triage, processes, stacks, row);
 	if (!err)
 		return processes;
 	table_free(processes);

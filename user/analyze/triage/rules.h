@@ -12,6 +12,7 @@
 #define MAX_PER_KIND 3
 
 enum kind {
+	STOPPED,
 	DEADLOCK,
 	FD_LIMIT,
 	DISK_FULL,
@@ -62,6 +63,8 @@ struct finding {
 	struct path_query path;
 	const char *tool;    /* to run next, on the process if there is one */
 	const char *operand; /* @tool takes it in place of a target and a duration */
+	const char
+		*glance; /* not asp's; given -p, it replaces @tool unless the process has ended */
 	char subject[160];
 	char evidence[400];
 };
@@ -97,7 +100,7 @@ extern const struct kind_def kinds[NR_KINDS];
 rule_fn find_cpu_throttled, find_cpu_contention, find_cpu_saturated;
 rule_fn find_syscall_heavy, find_pipeline_stalls, find_cpu_bound_thread;
 rule_fn find_cpu_steal, find_thermal_throttled, find_irq_imbalance;
-rule_fn find_deadlock, find_lock_contention;
+rule_fn find_stopped, find_deadlock, find_lock_contention;
 rule_fn find_memory_pressure, find_memory_growth, find_numa_remote;
 rule_fn find_filesystem_wait, find_disk_wait;
 rule_fn find_fd_limit, find_disk_full;
@@ -146,7 +149,10 @@ const char *process_comm(const struct triage *triage, size_t row);
 /* finding_add(), about the process in @row. Says how much time its threads spent @doing what. */
 struct finding *process_add_wait(struct triage *triage, size_t row, struct finding finding,
 				 const char *name, const char *doing);
-bool is_asp(const struct triage *triage, const char *comm);
+bool is_asp(const struct triage *triage, int pid, const char *comm);
+
+/* stopped.c */
+bool stack_is_stopped(const struct stack *stack);
 
 /* path.c */
 #define FILESYSTEM_FRAMES \

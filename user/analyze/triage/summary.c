@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "analyze/quality.h"
 #include "analyze/triage/rules.h"
 
 #define SENTENCE(name)                             \
@@ -140,20 +141,10 @@ static void put_unmeasured(FILE *file, const struct summary *summary)
 	put_checks(file, summary->triage, "unmeasured", "Not measured here: ");
 }
 
-static double whole_share(const struct triage *triage, const char *collector, const char *whole)
-{
-	const struct table *coverage = triage_table(triage, collector, "coverage");
-	double all = 0;
-
-	for (size_t col = 0; col < coverage->nr_columns; col++)
-		all += table_total(coverage, col);
-	return column_total(coverage, whole) / all;
-}
-
 static void put_trust(FILE *file, const struct summary *summary)
 {
-	double on_cpu = whole_share(summary->triage, "profile", "whole");
-	double off_cpu = whole_share(summary->triage, "offcpu", "whole_ns");
+	double on_cpu = run_whole_stacks(summary->triage->whole, "profile");
+	double off_cpu = run_whole_stacks(summary->triage->whole, "offcpu");
 
 	fprintf(file, "Trust: %.0f events lost", (double)summary->lost);
 	if (on_cpu >= 0)

@@ -26,6 +26,9 @@
 #define IRQ_SHARE 0.5 /* of one CPU */
 #define IRQ_SKEW 4.0  /* times the mean of the others */
 
+#define STOPPED_SHARE 0.1 /* of the window, for the mean thread */
+#define HALTED_SHARE 0.9  /* from here, it counts as failing */
+
 #define LOCK_TIME 0.25
 #define LOCK_SHARE 0.2 /* of the time executing, runnable or waiting for a lock */
 

@@ -43,6 +43,10 @@ static void put_next(FILE *file, const struct triage *triage, const struct findi
 		!strncmp(target, "-- ", 3) &&
 		row_with_id(triage->processes, "pid", finding->pid) < triage->processes->nr_rows;
 
+	if (finding->glance && !again) {
+		fprintf(file, "%s -p %d", finding->glance, finding->pid);
+		return;
+	}
 	fputs(finding->tool, file);
 	if (finding->operand) {
 		shell_put_word(file, " ", finding->operand);

@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: MIT
+#include "analyze/quality.h"
+
+#include <math.h>
+
+uint64_t run_lost(const struct run *run)
+{
+	uint64_t lost = 0;
+
+	for (size_t i = 0; i < run->nr_reports; i++)
+		lost += counts_total(run->reports[i].lost);
+	return lost;
+}
+
+/* The first column of a table of coverage is that of whole stacks. */
+double run_whole_stacks(const struct run *run, const char *collector)
+{
+	const struct table *coverage = run_table(run, collector, "coverage");
+	double all = 0;
+
+	for (size_t col = 0; coverage && col < coverage->nr_columns; col++)
+		all += table_total(coverage, col);
+	return all > 0 ? table_total(coverage, 0) / all : NAN;
+}

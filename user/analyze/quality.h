@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: MIT */
+/* How far to trust a merged run. */
+#pragma once
+
+#include "model/run.h"
+
+/* By all collectors. */
+uint64_t run_lost(const struct run *run);
+/* The share of @collector's weight whose stacks are whole; NAN if it has none. */
+double run_whole_stacks(const struct run *run, const char *collector);
