@@ -188,9 +188,20 @@ def test_two_folded_files_are_compared_by_share(save):
     assert "fold the other" in asp("report", before, FIXTURE, status=1).stderr
 
 
+def test_a_folded_file_that_weighs_nothing_is_not_called_unchanged(save):
+    full, empty = save(FOLDED, "full"), save(b"app;main;parse 0\n", "empty")
+    for files in (full, empty), (empty, full):
+        result = asp("report", *files, status=1)
+        assert f"{empty}: its weights add up to 0" in result.stderr and not result.stdout
+
+
 def test_a_recording_does_not_differ_from_itself():
     compared = asp("report", FIXTURE, FIXTURE, "--format", "json").reports()[0]["tables"]
     assert "Welch" in compared.pop("summary")[1]["text"]
+    before, after = compared.pop("runs")
+    assert {**before, "run": "after"} == after
+    assert (after["hostname"], after["intervals"], after["lost"]) == ("example", 4, 0)
+    assert 0.5 < after["whole_on_cpu"] <= 1 and compared.pop("run_notes")
     assert not any(compared.values())
 
 

@@ -137,6 +137,23 @@ static int check_comparable(const struct reporter *reporter)
 	return EXIT_FAILURE;
 }
 
+/* Folded files are compared as shares of their totals. */
+static int check_totals(const struct reporter *reporter)
+{
+	for (size_t i = 0; reporter->runs[1] && i < MAX_FILES; i++) {
+		const struct table *stacks = run_table(reporter->runs[i], FOLDED_COMMAND, "stacks");
+		int weight = stacks ? table_sort_column(stacks) : -1;
+
+		if (weight < 0 || table_total(stacks, weight) > 0)
+			continue;
+		message(reporter->program,
+			"%s: its weights add up to 0, so it has no shares to compare; profile again",
+			reporter->paths[i]);
+		return EXIT_FAILURE;
+	}
+	return EXIT_SUCCESS;
+}
+
 static int run(struct reporter *reporter)
 {
 	struct output_opts *output = &reporter->opts.output;
@@ -147,7 +164,7 @@ static int run(struct reporter *reporter)
 		message(reporter->program, "%s", misuse);
 		return EXIT_USAGE;
 	}
-	status = load(reporter) ?: check_comparable(reporter);
+	status = load(reporter) ?: check_comparable(reporter) ?: check_totals(reporter);
 	if (status)
 		return status;
 	/* A report is text even in a pipe, where a command of stacks would turn to folded. */

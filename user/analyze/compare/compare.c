@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "analyze/compare/comparison.h"
+#include "analyze/quality.h"
 #include "model/units.h"
 #include "util.h"
 
@@ -114,6 +115,8 @@ static int compare_environment(struct comparison *comparison, const struct run *
 	for (size_t row = 0; !err && row < side->host->nr_rows; row++) {
 		const char *name = table_text(side->host, row, "name") ?: "";
 
+		if (!strcmp(name, FACT_ASP_PID))
+			continue;
 		err = add_difference(comparison, table_text(side->host, row, "group"), name,
 				     run_fact(before, name), run_fact(after, name));
 	}
@@ -201,16 +204,8 @@ static int list_paths(struct comparison *comparison)
 
 static bool is_testable(const struct comparison *comparison)
 {
-	for (int side = 0; side < NR_SIDES; side++) {
-		const struct run *run = comparison->runs[side];
-		size_t length = 0;
-
-		run_for_each(report, run, run->reports[0].command)
-			length += interval_counts(run, report);
-		if (length < SERIES_MIN_LENGTH)
-			return false;
-	}
-	return true;
+	return count_intervals(comparison->runs[BEFORE]) >= SERIES_MIN_LENGTH &&
+	       count_intervals(comparison->runs[AFTER]) >= SERIES_MIN_LENGTH;
 }
 
 static int judge(struct comparison *comparison)
@@ -250,12 +245,10 @@ static int mention_gaps(struct comparison *comparison, enum side side)
 {
 	const struct run *run = comparison->merged[side];
 	const char *name = side == BEFORE ? "first" : "second";
-	double lost = 0;
+	double lost = (double)run_lost(run);
 	char text[80];
 	int err = 0;
 
-	for (size_t i = 0; i < run->nr_reports; i++)
-		lost += (double)counts_total(run->reports[i].lost);
 	snprintf(text, sizeof(text), "The %s run lost %.0f events.", name, lost);
 	if (lost > 0)
 		err = add_text(comparison, TABLE_SUMMARY, text);
@@ -272,7 +265,7 @@ static int compare(struct comparison *comparison)
 	struct run *result = comparison->result;
 	const struct run *after = comparison->merged[AFTER];
 	struct report heading = run_about(after), *report;
-	int err = 0;
+	int err;
 
 	heading.command = COMPARE_COMMAND;
 	report = run_append(result, &heading);
@@ -280,6 +273,7 @@ static int compare(struct comparison *comparison)
 		if (!report || !run_append_table(result, report, &table_defs[i]))
 			return -ENOMEM;
 	}
+	err = describe_runs(comparison);
 	for (int side = 0; !err && side < NR_SIDES; side++)
 		err = compare_environment(comparison, comparison->merged[side]);
 	for (size_t i = 0; !err && i < after->nr_reports; i++) {

@@ -8,7 +8,8 @@
 
 /*
  * A run whose first report, COMPARE_COMMAND, has the tables "summary", "environment", "functions",
- * "metrics" and "percentiles". Then each collector of stacks has a report with the table "stacks",
- * weighed "before" and "after". Both runs must outlive it. NULL when out of memory.
+ * "paths", "metrics", "percentiles", "runs" and "run_notes". Then each collector of stacks has a
+ * report with the table "stacks", weighed "before" and "after". Both runs must outlive it. NULL
+ * when out of memory.
  */
 struct run *compare_runs(const struct run *before, const struct run *after);

@@ -15,3 +15,8 @@ struct comparison {
 int gather_metrics(struct comparison *comparison, const char *collector);
 /* Also appends the report of differential stacks, if there are stacks. */
 int gather_stacks(struct comparison *comparison, const char *collector);
+
+/* Adds the tables "runs" and "run_notes" to the first report. */
+int describe_runs(struct comparison *comparison);
+/* Those that are long enough to be tested. */
+size_t count_intervals(const struct run *run);
