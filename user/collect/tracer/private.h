@@ -6,13 +6,22 @@
 
 #define MAX_OBJECTS 16
 #define MAX_RINGS 16
+#define NR_HOOK_SECTIONS 3
 
 struct cgroup_name;
+
+struct kernel_types {
+	struct btf *running;
+	struct btf *custom; /* of --btf, for CO-RE alone */
+	int subset_fd;      /* the file in memory that libbpf takes for the kernel's BTF */
+	char subset_path[32];
+	int handlers[NR_HOOK_SECTIONS];
+};
 
 struct tracer {
 	struct session *session;
 	struct bpf_object_open_opts open_opts;
-	struct btf *btf;
+	struct kernel_types types;
 	struct tracer_bpf *skel;
 
 	struct target_config target;
@@ -33,6 +42,12 @@ struct tracer {
 	__u64 lost[NR_LOST_CAUSES];
 	__u64 recursion_misses;
 };
+
+/* types.c */
+int types_load(struct tracer *tracer);
+/* Call it just before @object is loaded. */
+int types_offer(const struct kernel_types *types, const struct bpf_object *object);
+void types_free(struct kernel_types *types);
 
 /* target.c */
 int target_open(struct tracer *tracer);

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <errno.h>
 
 #include "collect/tracer/private.h"
@@ -33,7 +32,7 @@ const struct bpf_object_open_opts *tracer_open_opts(const struct tracer *tracer)
 
 const struct btf *tracer_btf(const struct tracer *tracer)
 {
-	return tracer->btf;
+	return tracer->types.running;
 }
 
 static int share_state(const struct tracer *tracer, const struct bpf_object *object)
@@ -53,8 +52,9 @@ static int share_state(const struct tracer *tracer, const struct bpf_object *obj
 
 static int load_and_attach(struct tracer *tracer, struct bpf_object_skeleton *skeleton)
 {
-	int err = tracer->nr_objects < MAX_OBJECTS ? bpf_object__load_skeleton(skeleton) : -E2BIG;
+	int err = tracer->nr_objects < MAX_OBJECTS ? 0 : -E2BIG;
 
+	err = err ?: types_offer(&tracer->types, *skeleton->obj) ?: bpf_object__load_skeleton(skeleton);
 	if (err)
 		return tracer_fail(tracer, err, "load the BPF programs");
 	err = bpf_object__attach_skeleton(skeleton);
@@ -149,36 +149,17 @@ static int tracer_open(void *state, struct session *session)
 
 	tracer->session = session;
 	tracer->open_opts.sz = sizeof(tracer->open_opts);
-	tracer->open_opts.btf_custom_path = opts->btf_path;
 	libbpf_set_print(opts->verbose ? log_to_stderr : NULL);
 	return target_open(tracer);
-}
-
-static int check_custom_btf(struct tracer *tracer)
-{
-	const char *path = tracer->open_opts.btf_custom_path;
-	struct btf *btf = path ? btf__parse(path, NULL) : NULL;
-	int err = -errno;
-
-	btf__free(btf);
-	if (!path || btf)
-		return 0;
-	return session_fail(tracer->session, err,
-			    "cannot read BTF from %s: %s; --btf takes raw BTF or a vmlinux file",
-			    path,
-			    err == -ENOENT || err == -EACCES ? strerror(-err) : "it holds none");
 }
 
 static int tracer_load_own(void *state)
 {
 	struct tracer *tracer = state;
-	int err = check_custom_btf(tracer);
+	int err = types_load(tracer);
 
 	if (err)
 		return err;
-	tracer->btf = btf__load_vmlinux_btf();
-	if (!tracer->btf)
-		return tracer_fail(tracer, -errno, "read the kernel's BTF");
 	tracer->skel = tracer_bpf__open_opts(&tracer->open_opts);
 	if (!tracer->skel)
 		return -errno;
@@ -219,13 +200,15 @@ static void tracer_close(void *state)
 	window_free(tracer);
 	cgroup_names_free(tracer);
 	tracer_bpf__destroy(tracer->skel);
-	btf__free(tracer->btf);
+	types_free(&tracer->types);
 }
 
 static const struct collector tracer_source = {
 	.name = "tracer",
 	.state_size = sizeof(struct tracer),
-	.defaults = &(const struct tracer){ .barrier_fd = -1, .barrier_inner_fd = -1 },
+	.defaults = &(const struct tracer){ .types.subset_fd = -1,
+					    .barrier_fd = -1,
+					    .barrier_inner_fd = -1 },
 	.open = tracer_open,
 	.load = tracer_load_own,
 	.start = tracer_start,
