@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: (MIT OR GPL-2.0-only)
-/* Marks the tasks named as the target, passes marks on, and remembers removed cgroups. */
+/* Marks the target's tasks, passes marks on, remembers removed cgroups, and names kernel code. */
 #include "target.bpf.h"
 
 #define CLONE_THREAD 0x10000
 #define MAX_CONTROLLERS 32
+#define SYMBOL_SIZE 576 /* a function's name and its module's */
 
 int hierarchy_asked;
 struct self self;
+char symbol[SYMBOL_SIZE];
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -47,6 +49,16 @@ int describe_self(void *ctx)
 	self.pidns_level = BPF_CORE_READ(task, thread_pid, level);
 	self.controller = find_controller(BPF_CORE_READ(task, cgroups));
 	return 0;
+}
+
+/* Never attached. A profile has a few hundred addresses; /proc/kallsyms formats 100,000 or more. */
+SEC("raw_tp")
+int name_address(__u64 *ctx)
+{
+	static const char format[] = "%ps";
+	__u64 addr = ctx[0];
+
+	return bpf_snprintf(symbol, sizeof(symbol), format, &addr, sizeof(addr)) < 0;
 }
 
 static __always_inline void set_mark(struct task_struct *task, __u32 mark)

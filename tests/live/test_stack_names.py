@@ -197,10 +197,7 @@ def test_least_capabilities():
     assert_whole(stacks(result, "first"), "main", "serve", "three", "first")
     assert any(frames[0] == "[incomplete]" for frames in stacks(result, comm="stack_loader"))
     assert result.stderr.count("CAP_SYS_PTRACE") == 1
-    hidden = run("head", "-n", "1000", "/proc/kallsyms", caps=["bpf", "perfmon"]).stdout
-    if not any(int(line.split()[0], 16) for line in hidden.splitlines()):
-        assert stacks(result, "first")[0][-2:] == ["clock_nanosleep", "[kernel]"]
-        assert result.stderr.count("CAP_SYSLOG") == 1
+    assert "do_nanosleep" in stacks(result, "first")[0]
 
 
 def test_without_the_side_band():

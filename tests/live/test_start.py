@@ -80,7 +80,7 @@ def test_doctor_finds_that_every_command_runs():
 def test_doctor_names_what_the_least_capabilities_cost():
     checks, commands, remedies = doctor(caps=["bpf", "perfmon"], status=None)
     assert {row["command"] for row in commands if row["runs"]} >= {"offcpu", "runqlat", "tsa"}
-    for check in "kernel symbols", "CAP_SYS_PTRACE", "CAP_DAC_READ_SEARCH":
+    for check in "CAP_SYS_PTRACE", "CAP_DAC_READ_SEARCH":
         assert checks[check] is False and "grant" in remedies[check]
 
 

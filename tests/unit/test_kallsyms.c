@@ -5,63 +5,64 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <cmocka.h>
 
 #include "stack/kallsyms.h"
 
 #define BASE 0xffffffff81000000ULL
+#define FUNCTION_SIZE 0x100
 
-static void count_hint(void *ctx, const char *text)
+struct fake_kernel {
+	char *symbols[STACK_KERNEL_FRAMES];
+	int nr_questions;
+};
+
+static const char *describe(void *ctx, __u64 addr)
 {
-	assert_non_null(strstr(text, "CAP_SYSLOG"));
-	++*(int *)ctx;
+	struct fake_kernel *kernel = ctx;
+
+	kernel->nr_questions++;
+	return kernel->symbols[(addr - BASE) / FUNCTION_SIZE];
 }
 
-/* Checks the folded form of a stack, which is named twice. Returns the number of hints. */
-static int check(const char *listing, const struct stack_sample *sample, const char *expected)
+/* Checks the folded form of a stack, which is named twice; modules follow a backtick. */
+static void check(struct fake_kernel *kernel, const struct stack_sample *sample,
+		  const char *expected)
 {
 	const struct frame *frames[STACK_KERNEL_FRAMES];
-	int fd = memfd_create("kallsyms", 0), nr_hints = 0, depth, len = 0;
-	struct hints hints = { .say = count_hint, .ctx = &nr_hints };
 	struct stack_pool *pool = stack_pool_new();
-	char path[64], folded[1024] = "";
-	struct kallsyms *kallsyms;
+	struct kallsyms *kallsyms = kallsyms_new(describe, kernel, pool);
+	int depth = kallsyms_resolve(kallsyms, sample, frames), len = 0;
+	char folded[1024] = "";
 
-	dprintf(fd, "%s", listing);
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	kallsyms = kallsyms_new(path, pool, &hints);
-	depth = kallsyms_resolve(kallsyms, sample, frames);
 	assert_int_equal(kallsyms_resolve(kallsyms, sample, frames), depth);
-	for (int i = 0; i < depth; i++)
+	assert_int_equal(kernel->nr_questions, sample->kernel_depth);
+	for (int i = 0; i < depth; i++) {
 		len += snprintf(folded + len, sizeof(folded) - len, "%s%s", i ? ";" : "",
 				frames[i]->name);
+		if (strcmp(frames[i]->module, "[kernel]") != 0)
+			len += snprintf(folded + len, sizeof(folded) - len, "`%s",
+					frames[i]->module);
+	}
 	assert_string_equal(folded, expected);
 	kallsyms_free(kallsyms);
 	stack_pool_free(pool);
-	close(fd);
-	return nr_hints;
 }
 
-/* A stack of the functions given, leaf first, with a listing to match. */
+/* A stack of the functions given, leaf first. */
 static void check_names(const char *names, __u32 flags, const char *expected)
 {
 	struct stack_sample sample = { .flags = flags };
-	char listing[2048];
-	int len = 0;
+	char *copy = strdup(names), *rest = copy;
+	struct fake_kernel kernel = {};
 
-	for (const char *name = names; *name; name += strspn(name, " ")) {
-		__u64 addr = BASE + 0x100ULL * sample.kernel_depth;
-		int name_len = strcspn(name, " ");
-
-		len += snprintf(listing + len, sizeof(listing) - len, "%llx t %.*s\n", addr,
-				name_len, name);
-		sample.kernel[sample.kernel_depth++] = addr + 8;
-		name += name_len;
+	for (__u64 i = 0; rest; i++) {
+		kernel.symbols[i] = strsep(&rest, " ");
+		sample.kernel[sample.kernel_depth++] = BASE + FUNCTION_SIZE * i + 8;
 	}
-	assert_int_equal(check(listing, &sample, expected), 0);
+	check(&kernel, &sample, expected);
+	free(copy);
 }
 
 static void tracer_frames_are_stripped(void **state)
@@ -86,29 +87,26 @@ static void other_frames_are_kept(void **state)
 		    "a;bpf_trace_run4;bpf_prog_1");
 }
 
-static void no_name_reaches_past_its_code(void **state)
+static void a_return_address_belongs_to_its_call(void **state)
 {
+	struct fake_kernel kernel = { .symbols = { "ends_in_a_call", "next" } };
 	const struct stack_sample sample = {
-		.kernel_depth = 5,
-		.kernel = { BASE + 0x10, BASE + 0x100, BASE + 0x208, 0xffffffffc0000008,
-			    0xffffffffc0100000 },
+		.kernel_depth = 2,
+		.kernel = { BASE + FUNCTION_SIZE, BASE + FUNCTION_SIZE },
 	};
 
-	check("0000000000001000 A per_cpu_thing\n"
-	      "ffffffff81000000 T _stext\n"
-	      "ffffffff81000000 T ends_in_a_call\n"
-	      "ffffffff81000100 T next\n"
-	      "ffffffff81000200 T _etext\n"
-	      "ffffffffc0000000 t in_module\t[xfs]\n",
-	      &sample, "[kernel];in_module;[kernel];ends_in_a_call;ends_in_a_call");
+	check(&kernel, &sample, "ends_in_a_call;next");
 }
 
-static void hidden_addresses_give_one_frame_and_one_hint(void **state)
+static void modules_and_nameless_code_are_told_apart(void **state)
 {
-	const struct stack_sample sample = { .kernel_depth = 2, .kernel = { BASE, BASE + 8 } };
+	struct fake_kernel kernel = { .symbols = { "xfs_iget [xfs]", "0xffffffff81000107", NULL } };
+	const struct stack_sample sample = {
+		.kernel_depth = 3,
+		.kernel = { BASE, BASE + 0x108, BASE + 0x208 },
+	};
 
-	assert_int_equal(check("0000000000000000 T a\n0000000000000000 T b\n", &sample, "[kernel]"),
-			 1);
+	check(&kernel, &sample, "[kernel];[kernel];xfs_iget`[xfs]");
 }
 
 int main(void)
@@ -116,8 +114,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(tracer_frames_are_stripped),
 		cmocka_unit_test(other_frames_are_kept),
-		cmocka_unit_test(no_name_reaches_past_its_code),
-		cmocka_unit_test(hidden_addresses_give_one_frame_and_one_hint),
+		cmocka_unit_test(a_return_address_belongs_to_its_call),
+		cmocka_unit_test(modules_and_nameless_code_are_told_apart),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -136,10 +136,6 @@ int stacker_name_waker(struct stacker *stacker, const struct stack_sample *sampl
 	err = resolve(stacker, sample, false, &parts);
 	if (err)
 		return err;
-	if (parts.kernel_depth && !strcmp(parts.kernel[0]->name, "[kernel]"))
-		session_hint(
-			stacker->session,
-			"without kernel symbols, a waker may be just the task that a timer or device interrupted");
 	while (entry < parts.kernel_depth && !enters_interrupt(parts.kernel[entry]))
 		entry++;
 	*interrupt = entry < parts.kernel_depth;
@@ -206,6 +202,8 @@ static int stacker_load(void *state)
 				 !target->comm && !target->cgroup,
 		.kernel_only = stacker->opts->kernel_only,
 		.clock_offset_ns = (int64_t)tracer_to_kernel_time(stacker->tracer, 0),
+		.kernel_symbol = tracer_kernel_symbol,
+		.kernel_symbol_ctx = stacker->tracer,
 		.hint = pass_hint,
 		.hint_ctx = stacker->session,
 	};

@@ -9,8 +9,6 @@
 static const char *const texts[] = {
 	[HINT_NO_SIDEBAND] =
 		"perf_event_open was refused, so short-lived processes will lack names; allow it (CAP_PERFMON, or CAP_SYS_ADMIN where kernel.perf_event_paranoid is above 2)",
-	[HINT_KALLSYMS] =
-		"/proc/kallsyms hides its addresses, so kernel frames show as [kernel]; naming them takes CAP_SYSLOG and kernel.kptr_restrict below 2",
 	[HINT_DENIED] =
 		"some stacks are [incomplete] because their process or its files may not be read; that takes CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
 	[HINT_BLOCKED] =

@@ -7,14 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <uthash.h>
 
-#include "stack/symtab.h"
+#include "stack/kernel_build_id.h"
 #include "util.h"
 
-/* kallsyms gives no sizes. These limits keep a name from spreading over code loaded later. */
-#define MAX_CORE_FUNCTION (256 << 10)
-#define MAX_MODULE_FUNCTION (32 << 10)
-
+#define KERNEL "[kernel]"
 #define MAX_TRACER_DEPTH 16
 #define CACHE_BITS 12
 
@@ -24,12 +22,17 @@ struct kernel_site {
 	bool tracer, exception_entry, scheduler;
 };
 
+struct module {
+	UT_hash_handle hh;
+	char build_id[BUILD_ID_HEX_SIZE];
+	char name[]; /* in brackets */
+};
+
 struct kallsyms {
-	const char *path;
+	kernel_symbol_fn describe;
+	void *ctx;
 	struct stack_pool *pool;
-	struct hints *hints;
-	bool loaded;
-	struct symtab symtab;
+	struct module *modules;
 	struct kernel_site cache[1 << CACHE_BITS];
 };
 
@@ -51,61 +54,69 @@ static const char *const tracer_patterns[] = {
 /* arm64 takes a kprobe by the same door as a page fault: a tracer's only right below one. */
 static const char exception_entry_pattern[] = "el1h_64_sync*";
 
-struct kallsyms *kallsyms_new(const char *path, struct stack_pool *pool, struct hints *hints)
+struct kallsyms *kallsyms_new(kernel_symbol_fn describe, void *ctx, struct stack_pool *pool)
 {
 	struct kallsyms *kallsyms = calloc(1, sizeof(*kallsyms));
 
 	if (!kallsyms)
 		return NULL;
-	kallsyms->path = path;
+	kallsyms->describe = describe;
+	kallsyms->ctx = ctx;
 	kallsyms->pool = pool;
-	kallsyms->hints = hints;
 	return kallsyms;
 }
 
 void kallsyms_free(struct kallsyms *kallsyms)
 {
+	struct module *module, *next;
+
 	if (!kallsyms)
 		return;
-	symtab_clear(&kallsyms->symtab);
+	module = kallsyms->modules;
+	HASH_CLEAR(hh, kallsyms->modules);
+	for (; module; module = next) {
+		next = module->hh.next;
+		free(module);
+	}
 	free(kallsyms);
 }
 
-/* "ffffffff81000000 T name", then a tab and "[module]" unless it is built in. */
-static int add_line(struct symtab *symtab, const char *line)
+static const struct module *get_module(struct kallsyms *kallsyms, const char *name)
 {
-	char *rest;
-	__u64 addr = strtoull(line, &rest, 16), limit;
-	const char *name;
-	size_t len;
+	size_t size = strlen(name) + 1;
+	struct module *module;
+	char bare[64];
 
-	if (!addr || strnlen(rest, 4) < 4 || !strchr("tTwW", rest[1]))
-		return 0;
-	name = rest + 3;
-	len = strcspn(name, "\t\n");
-	if (!strncmp(name, "__pfx_", 6) || name[0] == '$')
-		return 0; /* padding, and arm64's marks for code and data */
-	limit = name[len] == '\t' ? MAX_MODULE_FUNCTION : MAX_CORE_FUNCTION;
-	if (!strcmp(name, "_etext\n") || !strcmp(name, "_einittext\n"))
-		limit = 0;
-	return symtab_add(symtab, addr, limit, SYMBOL_UNSIZED, name, len);
+	HASH_FIND_STR(kallsyms->modules, name, module);
+	if (module)
+		return module;
+	module = malloc(sizeof(*module) + size);
+	if (!module)
+		return NULL;
+	memcpy(module->name, name, size);
+	snprintf(bare, sizeof(bare), "%.*s", (int)strcspn(name + 1, "]"), name + 1);
+	kernel_build_id(strcmp(name, KERNEL) ? bare : NULL, module->build_id);
+	HASH_ADD_STR(kallsyms->modules, name, module);
+	return module;
 }
 
-static int kallsyms_load(struct kallsyms *kallsyms)
+static const struct frame *name_address(struct kallsyms *kallsyms, __u64 addr)
 {
-	FILE *file = fopen(kallsyms->path, "re");
-	char line[1024];
-	int err = 0;
+	const char *text = kallsyms->describe(kallsyms->ctx, addr), *brackets;
+	const struct module *module;
+	char name[512];
 
-	kallsyms->loaded = true;
-	while (file && !err && fgets(line, sizeof(line), file))
-		err = add_line(&kallsyms->symtab, line);
-	if (file)
-		fclose(file);
-	symtab_finish(&kallsyms->symtab);
-	if (!kallsyms->symtab.count)
-		hints_give(kallsyms->hints, HINT_KALLSYMS);
-	return err == -ENOMEM ? err : 0;
+	if (!text || !strncmp(text, "0x", 2))
+		text = KERNEL;
+	snprintf(name, sizeof(name), "%.*s", (int)strcspn(text, " "), text);
+	brackets = strstr(text, " [");
+	module = get_module(kallsyms, brackets ? brackets + 1 : KERNEL);
+	if (!module)
+		return NULL;
+	return stack_pool_frame(kallsyms->pool, &(struct frame){ .name = name,
+								 .module = module->name,
+								 .build_id = module->build_id,
+								 .kind = FRAME_KERNEL });
 }
 
 static bool is_tracer(const char *name)
@@ -120,20 +131,21 @@ static bool is_tracer(const char *name)
 static const struct kernel_site *find_site(struct kallsyms *kallsyms, __u64 addr)
 {
 	struct kernel_site *site = &kallsyms->cache[hash_bits(addr, CACHE_BITS)];
-	struct frame frame = { .name = "[kernel]", .module = "[kernel]", .kind = FRAME_KERNEL };
-	const struct symbol *symbol;
+	const struct frame *frame;
 
 	if (site->frame && site->addr == addr)
 		return site;
-	symbol = symtab_find(&kallsyms->symtab, addr);
-	if (symbol)
-		frame.name = symtab_name(&kallsyms->symtab, symbol);
-	site->addr = addr;
-	site->tracer = is_tracer(frame.name);
-	site->exception_entry = !fnmatch(exception_entry_pattern, frame.name, 0);
-	site->scheduler = !strcmp(frame.name, "__schedule");
-	site->frame = stack_pool_frame(kallsyms->pool, &frame);
-	return site->frame ? site : NULL;
+	frame = name_address(kallsyms, addr);
+	if (!frame)
+		return NULL;
+	*site = (struct kernel_site){
+		.addr = addr,
+		.frame = frame,
+		.tracer = is_tracer(frame->name),
+		.exception_entry = !fnmatch(exception_entry_pattern, frame->name, 0),
+		.scheduler = !strcmp(frame->name, "__schedule"),
+	};
+	return site;
 }
 
 int kallsyms_resolve(struct kallsyms *kallsyms, const struct stack_sample *sample,
@@ -142,12 +154,6 @@ int kallsyms_resolve(struct kallsyms *kallsyms, const struct stack_sample *sampl
 	size_t depth = MIN(sample->kernel_depth, STACK_KERNEL_FRAMES), kept = depth;
 	bool at_leaf = !(sample->flags & STACK_INTERRUPTED);
 
-	if (!depth)
-		return 0;
-	if (!kallsyms->loaded && kallsyms_load(kallsyms))
-		return -ENOMEM;
-	if (!kallsyms->symtab.count)
-		depth = kept = 1;
 	for (size_t i = 0; i < depth; i++) {
 		/* A return address may lie just past the function that made the call. */
 		const struct kernel_site *site = find_site(kallsyms, sample->kernel[i] - (i > 0));

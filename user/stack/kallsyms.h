@@ -3,16 +3,19 @@
 #pragma once
 
 #include <linux/types.h>
-#include <stdbool.h>
 
 #include "model/stack.h"
 #include "stack.h"
-#include "stack/hints.h"
 
 struct kallsyms;
 
-/* @path is read when the first stack needs it. */
-struct kallsyms *kallsyms_new(const char *path, struct stack_pool *pool, struct hints *hints);
+/*
+ * Describes @addr as printk's %ps does: "name", "name [module]", or "0x..." if it has no name.
+ * The text lasts until the next call. NULL on failure.
+ */
+typedef const char *(*kernel_symbol_fn)(void *ctx, __u64 addr);
+
+struct kallsyms *kallsyms_new(kernel_symbol_fn describe, void *ctx, struct stack_pool *pool);
 void kallsyms_free(struct kallsyms *kallsyms);
 
 /* Fills @frames root first, without the tracer's own. Returns how many, or -ENOMEM. */

@@ -5,7 +5,6 @@
 #include <sys/param.h>
 #include <sys/uio.h>
 
-#include "stack/kallsyms.h"
 #include "stack/unwind.h"
 #include "sys/kernel.h"
 
@@ -63,7 +62,7 @@ int resolver_new(const struct resolver_opts *opts, struct resolver **result)
 		.max_depth = MAX(opts->max_depth, 1),
 		.frames = calloc(opts->max_depth + 2, sizeof(void *)),
 	};
-	resolver->kallsyms = kallsyms_new("/proc/kallsyms", opts->pool, &resolver->hints);
+	resolver->kallsyms = kallsyms_new(opts->kernel_symbol, opts->kernel_symbol_ctx, opts->pool);
 	if (!resolver->unwinder.frames || !resolver->kallsyms)
 		goto fail;
 	err = opts->kernel_only ? 0 : follow_mappings(resolver, opts);
@@ -126,7 +125,6 @@ int resolver_resolve(struct resolver *resolver, const struct stack_sample *sampl
 
 	*stack = (struct resolved_stack){ .user = resolver->unwinder.frames,
 					  .kernel = resolver->kernel_frames };
-	/* The user side goes first: its process may not wait while kallsyms is read. */
 	if (has_user_side(sample))
 		err = find_process(resolver, sample, &process)
 			      ?: unwinder_run(&resolver->unwinder, process, sample, user_bytes,

@@ -10,6 +10,7 @@
 
 #include "model/stack.h"
 #include "stack.h"
+#include "stack/kallsyms.h"
 
 struct resolver_opts {
 	struct stack_pool *pool;
@@ -21,6 +22,8 @@ struct resolver_opts {
 	bool kernel_only;   /* no sample will have a user side */
 	/* The kernel's monotonic clock less ours, which differs in a time namespace. */
 	int64_t clock_offset_ns;
+	kernel_symbol_fn kernel_symbol;
+	void *kernel_symbol_ctx;
 	/* Receives advice for the user: a missing capability, a runtime with no perf map. */
 	void (*hint)(void *ctx, const char *text);
 	void *hint_ctx;

@@ -4,32 +4,9 @@
 #include <errno.h>
 #include <linux/capability.h>
 #include <sched.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "sys/perf.h"
-
-static bool shows_kernel_addresses(void)
-{
-	FILE *file = fopen("/proc/kallsyms", "re");
-	char line[512], address[32];
-	bool shown = false;
-
-	if (!file)
-		return false;
-	/* Per-CPU symbols come first and may be zero in any case, so look at a function. */
-	while (fgets(line, sizeof(line), file)) {
-		char type;
-
-		if (sscanf(line, "%31s %c", address, &type) == 2 && type == 'T') {
-			shown = strtoull(address, NULL, 16);
-			break;
-		}
-	}
-	fclose(file);
-	return shown;
-}
 
 static bool may_ptrace(void)
 {
@@ -68,8 +45,6 @@ static bool has_pmu(void)
 }
 
 const struct requirement optional_requirements[] = {
-	{ "kernel symbols", shows_kernel_addresses, NULL,
-	  "kernel frames show as [kernel]; grant CAP_SYSLOG, and keep kernel.kptr_restrict below 2" },
 	{ "CAP_SYS_PTRACE", may_ptrace, NULL,
 	  "stacks of other users' processes are [incomplete]; run asp with sudo, or grant it" },
 	{ "CAP_DAC_READ_SEARCH", may_read_any_file, NULL,

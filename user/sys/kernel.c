@@ -3,13 +3,12 @@
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
-#include <linux/perf_event.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-#include "util.h"
+#include "sys/perf.h"
+#include "sys/sysfs.h"
 
 #define KPROBE_PMU_TYPE "/sys/bus/event_source/devices/kprobe/type"
 
@@ -91,35 +90,42 @@ bool kernel_can_fentry(const struct btf *btf, const char *function)
 	return attached;
 }
 
-static bool find_symbol(const char *function, char *symbol, size_t size)
+/* Finds a copy of @function that the compiler has given a suffix. */
+static bool find_variant(const char *function, char *symbol, size_t size)
 {
 	FILE *file = fopen("/proc/kallsyms", "re");
-	size_t length = strlen(function);
-	char line[512], name[256];
-	bool found = false;
+	char line[1024], wanted[128], *name = NULL;
 
 	if (!file)
 		return false;
-	while (!found && fgets(line, sizeof(line), file)) {
-		found = sscanf(line, "%*s %*[tT] %255s", name) == 1 &&
-			!strncmp(name, function, length) &&
-			(!name[length] || (name[length] == '.' && !strstr(name, ".cold")));
+	snprintf(wanted, sizeof(wanted), " %s.", function);
+	while (!name && fgets(line, sizeof(line), file)) {
+		name = strstr(line, wanted);
+		if (name && strstr(name, ".cold"))
+			name = NULL;
 	}
 	fclose(file);
-	return found && snprintf(symbol, size, "%s", name) < (int)size;
+	return name && snprintf(symbol, size, "%s", strtok_r(name, " \t\n", &name)) < (int)size;
+}
+
+static bool try_kprobe(__u32 type, const char *symbol)
+{
+	const struct perf_event_attr attr = { .size = sizeof(attr),
+					      .type = type,
+					      .kprobe_func = (uintptr_t)symbol };
+
+	return close_if_open(perf_open(&attr, -1, 0, -1, 0));
 }
 
 bool kernel_can_kprobe(const char *function, char *symbol, size_t size)
 {
-	struct perf_event_attr attr = { .size = sizeof(attr), .kprobe_func = (uintptr_t)symbol };
-	FILE *file = kernel_feature_allowed("kprobe") ? fopen(KPROBE_PMU_TYPE, "re") : NULL;
-	char type[16] = "";
+	struct sysfs_line line;
+	__u32 type;
 
-	if (!file)
+	if (!kernel_feature_allowed("kprobe") || sysfs_read(&line, KPROBE_PMU_TYPE))
 		return false;
-	if (fgets(type, sizeof(type), file))
-		attr.type = strtoul(type, NULL, 10);
-	fclose(file);
-	return find_symbol(function, symbol, size) &&
-	       close_if_open((int)syscall(SYS_perf_event_open, &attr, -1, 0, -1, 0));
+	type = strtoul(line.text, NULL, 10);
+	snprintf(symbol, size, "%s", function);
+	return try_kprobe(type, symbol) ||
+	       (find_variant(function, symbol, size) && try_kprobe(type, symbol));
 }

@@ -35,6 +35,15 @@ const struct btf *tracer_btf(const struct tracer *tracer)
 	return tracer->types.running;
 }
 
+const char *tracer_kernel_symbol(void *tracer, __u64 addr)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &addr, .ctx_size_in = sizeof(addr));
+	const struct tracer_bpf *skel = ((struct tracer *)tracer)->skel;
+	int err = bpf_prog_test_run_opts(bpf_program__fd(skel->progs.name_address), &run);
+
+	return err || run.retval ? NULL : skel->bss->symbol;
+}
+
 static int share_state(const struct tracer *tracer, const struct bpf_object *object)
 {
 	struct bpf_map *map = bpf_object__find_map_by_name(object, TARGET_SECTION);

@@ -36,6 +36,9 @@ int tracer_drain(struct tracer *tracer, const struct bpf_map *tally, bpf_entry_f
 /* For read: the epoch of the interval just ended. */
 __u32 tracer_epoch(const struct tracer *tracer);
 
+/* A kernel_symbol_fn of stack/kallsyms.h. */
+const char *tracer_kernel_symbol(void *tracer, __u64 addr);
+
 /* Converts between bpf_ktime_get_ns() and asp's clock, which differ in a time namespace. */
 uint64_t tracer_to_kernel_time(const struct tracer *tracer, uint64_t ns);
 struct cell tracer_time_cell(const struct tracer *tracer, uint64_t kernel_ns);
