@@ -19,10 +19,10 @@ ASP_CFLAGS   := -std=gnu11 -D_GNU_SOURCE -DASP_VERSION='"$(VERSION)"' -pthread $
 		-Iuser -iquote bpf -isystem $(O)/skel
 BPF_CFLAGS   := -target bpf -mcpu=v2 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) $(WARNINGS) \
 		-isystem vmlinux/$(BPF_ARCH)
-ASP_LDLIBS   := -lbpf -ldw -lelf -ljansson -liberty -llzma -lresolv -lz -lm -pthread
+ASP_LDLIBS   := -lbpf -ldw -lelf -ljansson -liberty -llzma -lprotobuf-c -lresolv -lz -lm -pthread
 
 SOURCES   := $(wildcard user/*/*.c user/*/*/*.c)
-OBJECTS   := $(SOURCES:%.c=$(O)/%.o)
+OBJECTS   := $(SOURCES:%.c=$(O)/%.o) $(O)/skel/profile.pb-c.o
 SKELETONS := $(patsubst bpf/%.bpf.c,$(O)/skel/%.skel.h,$(wildcard bpf/*.bpf.c))
 COMMANDS  := $(shell sed -n 's/^[A-Z]*(\(.*\))$$/\1/p' user/cli/commands.def user/collect/registry.def)
 
@@ -67,6 +67,16 @@ $(O)/skel/syscall_names.h: scripts/gen-syscall-names $(CC_RECORD)
 	$(Q)$< $(CC) $(CPPFLAGS) $(CFLAGS) > $@
 
 $(O)/user/collect/syscalls/names.o: $(O)/skel/syscall_names.h
+
+$(O)/skel/%.pb-c.c $(O)/skel/%.pb-c.h: user/format/pprof/%.proto
+	$(call step,PROTOC)
+	$(Q)protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+
+$(O)/skel/%.pb-c.o: $(O)/skel/%.pb-c.c $(CC_RECORD)
+	$(call step,CC)
+	$(Q)$(CC) $(ASP_CFLAGS) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
+
+$(filter $(O)/user/format/pprof/%,$(OBJECTS)): $(O)/skel/profile.pb-c.h
 
 $(O)/%.o: %.c $(CC_RECORD) | $(SKELETONS)
 	$(call step,CC)

@@ -113,7 +113,7 @@ static void add(struct table *table, struct stack_pool *pool, const char *letter
 	for (; letters[depth]; depth++) {
 		const char name[] = { letters[depth], '\0' };
 		const struct frame frame = { name, "/lib/m", NULL,
-					     *name < 'a' ? FRAME_KERNEL : FRAME_USER };
+					     .kind = *name < 'a' ? FRAME_KERNEL : FRAME_USER };
 
 		frames[depth] = stack_pool_frame(pool, &frame);
 	}

@@ -65,8 +65,9 @@ static int pick_format(struct output *output, const struct output_opts *opts, bo
 	}
 	if (!output->format)
 		output->format = has_stacks && !to_terminal ? &folded_format : &text_format;
-	if (output->format == &recording_format && to_terminal) {
-		message(output->program, "a recording is not for a terminal; give -o FILE");
+	if (output->format->binary && to_terminal) {
+		message(output->program, "%s is not for a terminal; give -o FILE",
+			output->format->binary);
 		return EXIT_USAGE;
 	}
 	if (output->format->needs_stacks && !has_stacks) {

@@ -6,7 +6,8 @@
 #include "util.h"
 
 const struct format *const formats[] = {
-	&text_format, &json_format, &folded_format, &html_format, &recording_format, NULL,
+	&text_format, &json_format,      &folded_format, &pprof_format,
+	&html_format, &recording_format, NULL,
 };
 
 const struct format *format_by_name(const char *name)
@@ -18,12 +19,21 @@ const struct format *format_by_name(const char *name)
 	return *format;
 }
 
+/* An ending may have several parts, as ".pb.gz" does. */
+static bool has_ending(const char *path, const char *endings)
+{
+	const char *dot = strchr(path, '.');
+
+	while (dot && !list_has(endings, dot))
+		dot = strchr(dot + 1, '.');
+	return dot;
+}
+
 const struct format *format_by_ending(const char *path)
 {
-	const char *ending = strrchr(path, '.');
 	const struct format *const *format = formats;
 
-	while (*format && !(ending && list_has((*format)->endings, ending)))
+	while (*format && !has_ending(path, (*format)->endings))
 		format++;
 	return *format;
 }

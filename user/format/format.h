@@ -19,6 +19,7 @@ struct sink {
 struct format {
 	const char *name;
 	const char *endings; /* of the file names that imply it, separated by commas */
+	const char *binary;  /* unless it is text, what to call it: "a recording" */
 	bool needs_stacks;
 	bool whole_run; /* it wants the host, the notes and every interval: see model/run.h */
 	/* Write errors are left in the stream, for the caller to find. */
@@ -29,7 +30,7 @@ struct format {
 	int (*finish)(struct sink *sink);
 };
 
-extern const struct format html_format, recording_format;
+extern const struct format html_format, pprof_format, recording_format;
 extern const struct format text_format, json_format, folded_format;
 
 /* Every format, then NULL. */

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 static bool continues_character(unsigned char byte)
@@ -28,6 +29,21 @@ static void put(FILE *file, const char *text, const char *reserved, size_t width
 void printable_put(FILE *file, const char *text, const char *reserved)
 {
 	put(file, text, reserved, SIZE_MAX);
+}
+
+char *printable_dup(const char *text)
+{
+	char *copy = NULL;
+	size_t size;
+	FILE *file = open_memstream(&copy, &size);
+
+	if (!file)
+		return NULL;
+	printable_put(file, text, "");
+	if (!fclose(file))
+		return copy;
+	free(copy);
+	return NULL;
 }
 
 void printable_put_cut(FILE *file, const char *text, size_t width)

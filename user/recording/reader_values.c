@@ -55,6 +55,7 @@ int reader_define_frame(struct reader *reader, const json_t *line)
 		.module = json_text(line, "module") ?: "",
 		.build_id = json_text(line, "build_id") ?: "",
 		.kind = schema_frame_kind(json_text(line, "kind")),
+		.offset = json_integer_value(json_object_get(line, "offset")),
 	};
 
 	if (!frame.name)

@@ -270,6 +270,7 @@ static int recording_finish(struct sink *sink)
 const struct format recording_format = {
 	.name = "asp",
 	.endings = ".asp",
+	.binary = "a recording",
 	.whole_run = true,
 	.write = recording_write,
 	.commit = recording_commit,
