@@ -4,7 +4,7 @@
 #include "collect/option.h"
 
 struct expectation {
-	char text[256];
+	char text[512];
 };
 
 /*

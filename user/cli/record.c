@@ -6,6 +6,7 @@
 
 #include "cli/command.h"
 #include "cli/findings.h"
+#include "cli/flight.h"
 #include "cli/message.h"
 #include "cli/replay.h"
 #include "cli/survey.h"
@@ -13,26 +14,11 @@
 
 struct record {
 	struct survey survey;
+	struct flight_opts flight;
 	struct output output;
-	size_t nr_notes; /* written so far */
 	size_t nr_intervals;
 	char default_path[32];
 };
-
-static void show_new_notes(struct record *record)
-{
-	const struct table *notes = record->survey.run->notes;
-
-	for (; record->nr_notes < notes->nr_rows; record->nr_notes++) {
-		const struct cell *note = notes->rows[record->nr_notes];
-
-		if (!strcmp(note[NOTE_KIND].text, NOTE_SKIPPED))
-			message(record->survey.program, "without %s: %s", note[NOTE_COLLECTOR].text,
-				note[NOTE_TEXT].text);
-		else
-			message(record->survey.program, "%s", note[NOTE_TEXT].text);
-	}
-}
 
 /* Notes go out as they come, so that a recording that is cut short has them too. */
 static int commit(void *ctx)
@@ -41,9 +27,10 @@ static int commit(void *ctx)
 	struct report about = run_about(record->survey.run);
 	int err = 0;
 
-	if (!record->output.begun || record->nr_notes < record->survey.run->notes->nr_rows)
+	if (!record->output.begun ||
+	    record->survey.nr_notes_shown < record->survey.run->notes->nr_rows)
 		err = output_write(&record->output, &about);
-	show_new_notes(record);
+	survey_show_new_notes(&record->survey);
 	return err ?: output_commit(&record->output);
 }
 
@@ -106,7 +93,7 @@ static int finish(struct record *record)
 {
 	if (record->output.format == &recording_format)
 		return commit(record);
-	show_new_notes(record);
+	survey_show_new_notes(&record->survey);
 	return write_run(&record->output, &record->survey);
 }
 
@@ -138,10 +125,17 @@ static int run(struct record *record)
 static int record_main(const struct usage *usage, int argc, char **argv)
 {
 	struct record record = { .survey = { .program = argv[0], .ctx = &record } };
-	int status;
+	const char *misuse;
+	int status = EXIT_USAGE;
 
 	options_parse(usage, argc, argv, &record.survey.opts, &record);
-	status = run(&record);
+	misuse = flight_find_misuse(&record.flight, &record.survey.opts);
+	if (misuse)
+		message(argv[0], "%s", misuse);
+	else if (record.flight.keep_ns)
+		status = flight_run(&record.flight, &record.survey);
+	else
+		status = run(&record);
 	survey_close(&record.survey);
 	return status;
 }
@@ -153,6 +147,7 @@ static const struct option_def options[] = {
 	{ "interval", .arg = "TIME", SHARED_FIELD(OPTION_DURATION, interval_ns),
 	  .min = 10 * NSEC_PER_MSEC, .doc = "The length of an interval (1s)" },
 	SURVEY_OPTIONS(struct record),
+	FLIGHT_OPTIONS(struct record),
 	{},
 };
 
@@ -163,7 +158,8 @@ const struct command record_command = {
 		.examples = "  asp-record -o run.asp 60            the whole machine, for a minute\n"
 			    "  asp-record -o run.asp -p 181        one process, until Ctrl-C\n"
 			    "  asp-record -o run.asp -- make -j8   a command and its children\n"
-			    "  asp-record --only use,biolat 1h     no stacks, so a small file",
+			    "  asp-record --only use,biolat 1h     no stacks, so a small file\n"
+			    "  asp-record --keep 10m -o /var/tmp   a flight recorder; SIGUSR1 saves",
 		.flags = SURVEY_FLAGS,
 		.options = options,
 		.without = SURVEY_WITHOUT ",format,output,force,interval",

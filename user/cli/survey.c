@@ -215,6 +215,21 @@ int survey_run(struct survey *survey)
 	return EXIT_SUCCESS;
 }
 
+void survey_show_new_notes(struct survey *survey)
+{
+	const struct table *notes = survey->run->notes;
+
+	for (; survey->nr_notes_shown < notes->nr_rows; survey->nr_notes_shown++) {
+		const struct cell *note = notes->rows[survey->nr_notes_shown];
+
+		if (!strcmp(note[NOTE_KIND].text, NOTE_SKIPPED))
+			message(survey->program, "without %s: %s", note[NOTE_COLLECTOR].text,
+				note[NOTE_TEXT].text);
+		else
+			message(survey->program, "%s", note[NOTE_TEXT].text);
+	}
+}
+
 int survey_exit_status(struct survey *survey)
 {
 	return session_exit_status(survey->session);

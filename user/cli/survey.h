@@ -27,6 +27,7 @@ struct survey {
 	struct listener listener;
 	struct word_list running;
 	bool callback_failed;
+	size_t nr_notes_shown;
 };
 
 /* For a command whose state has a struct survey called "survey". */
@@ -46,6 +47,8 @@ struct survey {
  */
 int survey_open(struct survey *survey);
 int survey_run(struct survey *survey);
+/* Prints the notes that have come since the last call. */
+void survey_show_new_notes(struct survey *survey);
 /* After the run: the exit status of "-- COMMAND", or 0. */
 int survey_exit_status(struct survey *survey);
 /* Also releases @opts. The stacks in @run end here. */

@@ -14,8 +14,13 @@
 
 static _Noreturn void wait_and_exec(int gate, char **command, bool stdout_to_stderr)
 {
+	sigset_t own;
 	char go;
 
+	/* The flight recorder blocks it for itself. */
+	sigemptyset(&own);
+	sigaddset(&own, SIGUSR1);
+	sigprocmask(SIG_UNBLOCK, &own, NULL);
 	if (read(gate, &go, 1) == 1) {
 		if (stdout_to_stderr)
 			dup2(STDERR_FILENO, STDOUT_FILENO);

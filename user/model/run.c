@@ -58,6 +58,22 @@ void run_truncate(struct run *run, size_t nr_reports)
 			MAX(run->end_ns, run->reports[i].start_ns + run->reports[i].duration_ns);
 }
 
+void run_forget_before(struct run *run, uint64_t time_ns)
+{
+	size_t kept = 0;
+
+	run->start_ns = run->end_ns;
+	for (size_t i = 0; i < run->nr_reports; i++) {
+		if (!report_is_within(&run->reports[i], time_ns, UINT64_MAX)) {
+			release_report(&run->reports[i]);
+			continue;
+		}
+		run->start_ns = MIN(run->start_ns, run->reports[i].start_ns);
+		run->reports[kept++] = run->reports[i];
+	}
+	run->nr_reports = kept;
+}
+
 void run_free(struct run *run)
 {
 	if (!run)

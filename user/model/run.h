@@ -29,6 +29,8 @@ enum {
 #define NOTE_HINT "hint"
 #define NOTE_TRUST "trust" /* the share of whole stacks, and what was lost */
 #define NOTE_CUT_SHORT "cut-short"
+#define NOTE_SAVED "saved"           /* why the flight recorder saved it */
+#define NOTE_SIZE_LIMIT "size-limit" /* it had no room for the whole span */
 
 struct run {
 	struct table *host;
@@ -85,5 +87,7 @@ static inline struct run *run_merge_all(const struct run *run)
 struct report *run_append(struct run *run, const struct report *header);
 /* Keeps the first @nr_reports. */
 void run_truncate(struct run *run, size_t nr_reports);
+/* Drops the intervals whose middle is before @time_ns. */
+void run_forget_before(struct run *run, uint64_t time_ns);
 /* Adds an empty table, like @def but with its names copied, to a report of @run. */
 struct table *run_append_table(struct run *run, struct report *report, const struct table_def *def);

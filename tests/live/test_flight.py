@@ -1,0 +1,188 @@
+# SPDX-License-Identifier: MIT
+"""asp-record --keep: what it holds, when it saves, and what becomes of a save that fails."""
+import gzip
+import json
+import re
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import ASP, asp, defer, run, start_asp, wait_until, workload
+
+FAST = ["--interval", "50ms"]
+
+
+def next_save(recorder):
+    line = recorder.expect("asp-record: saved ", stderr=True)
+    return Path(line.split()[2].rstrip(",")), line
+
+
+def save(recorder):
+    recorder.send_signal(signal.SIGUSR1)
+    return next_save(recorder)[0]
+
+
+def notes(path):
+    return {note["kind"]: note["text"]
+            for note in asp("report", path, "--format", "json").rows("notes")}
+
+
+def intervals(path, command="use"):
+    """(start, end) of each, in seconds since 1970. There must be no gap between them."""
+    spans = [(line["start_ns"], line["start_ns"] + line["duration_ns"])
+             for line in map(json.loads, gzip.open(path))
+             if (line["type"], line.get("command")) == ("report", command)]
+    assert all(earlier[1] == later[0] for earlier, later in zip(spans, spans[1:]))
+    return [(start / 1e9, end / 1e9) for start, end in spans]
+
+
+def test_a_signal_saves_the_latest_span_and_recording_goes_on(tmp_path):
+    server = workload("serve", 100)
+    server.expect("ready")
+    recorder = start_asp("record", "--keep", "1s", *FAST, "-p", server.pid, "-o", tmp_path)
+    began = time.time()
+    time.sleep(1.6)
+    assert not list(tmp_path.iterdir())
+    asked = time.time()
+    first, second = save(recorder), save(recorder)
+    recorder.stop()
+    last = next_save(recorder)[0]
+    assert sorted(tmp_path.iterdir()) == sorted([first, second, last])
+
+    held = intervals(first)
+    assert held[0][0] > began and held[-1][1] > asked - 0.5
+    assert held[-1][1] - held[0][0] >= 1 > held[-1][1] - held[2][0]
+    assert intervals(second)[-1] > held[-1] and held[-1] in intervals(second)
+    assert notes(first)["saved"] == "saved on SIGUSR1"
+    assert notes(last)["saved"] == "saved as the run ended"
+    assert not {"cut-short", "size-limit"} & set(notes(first))
+    stacks = asp("report", first, "--only", "profile", "--format", "json")
+    assert sum(row["samples"] for row in stacks.rows("stacks")) == \
+        stacks.rows("sampling")[0]["samples"]
+    assert any(row["frames"][-3:] == ["main", "handle", "look_up"] for row in stacks.rows("stacks"))
+
+
+def test_the_size_limits_the_span_and_the_save_says_so(tmp_path):
+    recorder = start_asp("record", "--keep", "1h", "--max-size", "64K", "--interval", "10ms",
+                         "--only", "use", "-o", tmp_path / "web.asp")
+    first = save(recorder)
+    path = wait_until(lambda: "size-limit" in notes(path := save(recorder)) and path, "a full ring")
+    assert re.fullmatch(r"web-\d{8}-\d{6}(_\d+)?\.asp", path.name)
+    assert 32 << 10 < path.stat().st_size <= 64 << 10
+    assert intervals(path)[0] > intervals(first)[0]
+    assert "--max-size 64.0 KiB had room for only" in notes(path)["size-limit"]
+    assert notes(path)["size-limit"] in recorder.stop().stderr
+
+
+def test_a_save_overwrites_nothing(tmp_path):
+    taken = [tmp_path / time.strftime("asp-%Y%m%d-%H%M%S.asp", time.localtime(time.time() + ahead))
+             for ahead in range(60)]
+    for path in taken:
+        path.symlink_to(tmp_path / "victim")
+    asp("record", "--keep", "1m", "--only", "use", "100ms", cwd=tmp_path)
+    (saved,) = set(tmp_path.iterdir()) - set(taken)
+    assert saved.name.endswith("_2.asp") and intervals(saved)
+
+
+def test_a_failed_save_loses_nothing(tmp_path):
+    run("mount", "-t", "tmpfs", "-o", "size=256k", "tmpfs", tmp_path)
+    defer(lambda: run("umount", tmp_path))
+    recorder = start_asp("record", "--keep", "1m", *FAST, "--only", "use", "-o", tmp_path)
+    first = intervals(save(recorder))
+    run("cp", "/dev/zero", tmp_path / "ballast", status=1)
+    before = set(tmp_path.iterdir())
+    recorder.send_signal(signal.SIGUSR1)
+    assert "free some space" in recorder.expect("asp-record: cannot save", stderr=True)
+    assert set(tmp_path.iterdir()) == before
+    (tmp_path / "ballast").unlink()
+    assert intervals(save(recorder))[:len(first)] == first
+    run("cp", "/dev/zero", tmp_path / "ballast", status=1)
+    recorder.stop(signal.SIGTERM, status=1)
+
+
+def test_recording_goes_on_while_a_save_is_stuck(tmp_path):
+    image, disk = tmp_path / "image", tmp_path / "disk"
+    disk.mkdir()
+    run("mkfs.ext4", "-q", image, "8M")
+    run("mount", "-o", "loop", image, disk)
+    defer(lambda: run("umount", "--lazy", disk))
+    recorder = start_asp("record", "--keep", "1m", *FAST, "--only", "use,runqlat", "-o", disk)
+    defer(lambda: run("fsfreeze", "--unfreeze", disk, status=None))
+    run("fsfreeze", "--freeze", disk)
+    recorder.send_signal(signal.SIGUSR1)
+    frozen = time.time()
+    time.sleep(1.5)
+    assert not list(disk.glob("*.asp"))
+    thawed = time.time()
+    run("fsfreeze", "--unfreeze", disk)
+    next_save(recorder)
+    assert sum(frozen < start < thawed for start, _ in intervals(save(recorder))) >= 10
+    assert "lost " not in recorder.stop().stderr.replace("nothing lost", "")
+
+
+def test_each_incident_is_saved_once_up_to_a_bound(tmp_path):
+    def saves_after(seconds):
+        time.sleep(seconds)
+        return len(list(tmp_path.iterdir()))
+
+    def incident():
+        stuck = workload("lock_users", "ring", 2)
+        stuck.expect("ready")
+        return stuck
+
+    recorder = start_asp("record", "--keep", "500ms", *FAST, "--only", "tsa", "--comm",
+                         "lock_users", "--save-on", "deadlock,fd-limit", "--max-saves", 2,
+                         "--no-final-save", "-o", tmp_path)
+    recorder.expect("asp-record: fd-limit is not being measured", stderr=True)
+    assert saves_after(0.2) == 0
+    for nr_saved in 1, 2:
+        stuck = incident()
+        path, line = next_save(recorder)
+        assert "for deadlock" in line and notes(path)["saved"].split(" ", 1)[1] in line
+        findings = asp("report", path, "--format", "json").rows("findings")
+        assert ("deadlock", stuck.pid) in [(row["kind"], row["pid"]) for row in findings]
+        assert saves_after(1) == nr_saved
+        stuck.stop(signal.SIGKILL, status=None)
+        assert saves_after(1.3) == nr_saved
+    incident()
+    assert saves_after(1) == 2
+    assert "--max-saves 2 is reached" in recorder.stop().stderr
+    assert saves_after(0) == 2
+
+
+def test_a_command_keeps_its_signals_and_its_status(tmp_path):
+    asp("record", "--keep", "1m", "--only", "use", "--", "sh", "-c", "kill -USR1 $$",
+        status=128 + signal.SIGUSR1, cwd=tmp_path)
+    (path,) = tmp_path.iterdir()
+    assert notes(path)["saved"] == "saved as the run ended"
+
+
+def test_a_kill_leaves_nothing_attached(tmp_path):
+    recorder = start_asp("record", "--keep", "1m", "--only", "runqlat,biolat", "-o", tmp_path)
+    programs = {number for info in Path(f"/proc/{recorder.pid}/fdinfo").iterdir()
+                for number in re.findall(r"prog_id:\s*(\d+)", info.read_text())}
+    bpftool = [*Path("/usr/lib/linux-tools").glob("*/bpftool"), "bpftool"][0]
+
+    def loaded():
+        listed = json.loads(run(bpftool, "--json", "prog", "show").stdout)
+        return programs & {str(program["id"]) for program in listed}
+
+    assert loaded()
+    recorder.stop(signal.SIGKILL, status=-signal.SIGKILL)
+    wait_until(lambda: not loaded(), "the programs to go")
+
+
+@pytest.mark.parametrize("args, status, cause", [
+    ("--keep 1m --save-on deadlock,slow", 2, "network-saturated"),
+    ("--save-on any", 2, "add --keep"),
+    ("--keep 1m --hold-off 1m", 2, "add --save-on"),
+    ("--keep 1s --interval 2s", 2, "shorter than an interval"),
+    ("--keep 1m --max-size 1K", 2, "64.0 KiB"),
+    ("--keep 1m -o page.html", 2, "asp-report converts"),
+    ("--keep 1m -o nowhere/", 1, "No such file"),
+])
+def test_misuse_is_refused_at_the_start(tmp_path, args, status, cause):
+    assert cause in run(ASP, "record", *args.split(), status=status, cwd=tmp_path).stderr
+    assert not list(tmp_path.iterdir())
