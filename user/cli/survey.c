@@ -10,14 +10,8 @@
 #include "cli/trace.h"
 #include "collect/host.h"
 
-/* How a collector runs beside the others. One that is not listed runs only when asked for. */
-struct member {
-	const char *name;
-	const char *flags; /* its own options to turn on */
-	const char *by;    /* in place of the session's, which is by process */
-};
-
-static const struct member default_set[] = {
+/* One that is not listed runs only when asked for. */
+static const struct survey_member default_set[] = {
 	{ .name = "use" },
 	{ "pmu", .by = "" },
 	{ .name = "profile" },
@@ -38,13 +32,15 @@ static bool is_default(const char *name)
 	return false;
 }
 
-static bool is_wanted(const struct survey *survey, const char *name)
+bool survey_wants(const struct survey *survey, const struct survey_member *member)
 {
+	const char *name = member->name;
+
 	if (list_has(survey->skip.words, name))
 		return false;
 	if (*survey->only.words)
 		return list_has(survey->only.words, name);
-	return survey->all || is_default(name);
+	return survey->all || !member->on_request;
 }
 
 void word_list_add(struct word_list *list, const char *word)
@@ -54,13 +50,13 @@ void word_list_add(struct word_list *list, const char *word)
 	snprintf(list->words + used, sizeof(list->words) - used, "%s%s", used ? "," : "", word);
 }
 
-static int add_member(struct survey *survey, const struct member *member)
+static int add_member(struct survey *survey, const struct survey_member *member)
 {
 	const struct collector *collector = collector_by_name(member->name);
 	void *state;
 	int err;
 
-	if (!collector || !is_wanted(survey, member->name))
+	if (!collector || !survey_wants(survey, member))
 		return 0;
 	err = session_add(survey->session, collector, &state);
 	if (err)
@@ -74,16 +70,29 @@ static int add_member(struct survey *survey, const struct member *member)
 	return 0;
 }
 
-static int add_members(struct survey *survey)
+static int add_usual_members(struct survey *survey)
 {
 	int err = 0;
 
+	word_list_add(&survey->opts.by, "pid");
 	for (size_t i = 0; !err && i < ARRAY_SIZE(default_set); i++)
 		err = add_member(survey, &default_set[i]);
 	for (const struct collector *const *other = collectors; !err && *other; other++) {
 		if (!is_default((*other)->name))
-			err = add_member(survey, &(struct member){ .name = (*other)->name });
+			err = add_member(survey, &(struct survey_member){ (*other)->name,
+									  .on_request = true });
 	}
+	return err;
+}
+
+static int add_members(struct survey *survey)
+{
+	int err = 0;
+
+	if (!survey->members)
+		return add_usual_members(survey);
+	for (const struct survey_member *member = survey->members; !err && member->name; member++)
+		err = add_member(survey, member);
 	return err;
 }
 
@@ -177,7 +186,6 @@ int survey_open(struct survey *survey)
 	int err;
 
 	opts->interval_ns = opts->interval_ns ?: NSEC_PER_SEC;
-	word_list_add(&opts->by, "pid");
 	survey->listener = (struct listener){
 		.ctx = survey,
 		.started = on_started,

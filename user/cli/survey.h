@@ -9,12 +9,22 @@
 /* Shared options that make no sense for it: see struct usage. */
 #define SURVEY_WITHOUT "pmu"
 
+/* How a collector runs beside the others. */
+struct survey_member {
+	const char *name;
+	const char *flags; /* its own options to turn on */
+	const char *by;    /* in place of the session's */
+	bool on_request;   /* only with --all or --only */
+};
+
 /* Start with a zeroed one. Its options go straight to @opts, @all, @only and @skip. */
 struct survey {
 	const char *program;
 	struct run_opts opts;
 	bool all;
 	struct word_list only, skip;
+	/* Ended by one with no name. With NULL: the usual set, and rows by process. */
+	const struct survey_member *members;
 
 	/* Any of these may be NULL. Without .report, the reports are kept in @run. */
 	void *ctx;
@@ -49,6 +59,8 @@ int survey_open(struct survey *survey);
 int survey_run(struct survey *survey);
 /* Prints the notes that have come since the last call. */
 void survey_show_new_notes(struct survey *survey);
+/* Whether --all, --only and --skip choose it. */
+bool survey_wants(const struct survey *survey, const struct survey_member *member);
 /* After the run: the exit status of "-- COMMAND", or 0. */
 int survey_exit_status(struct survey *survey);
 /* Also releases @opts. The stacks in @run end here. */

@@ -6,8 +6,8 @@
 #include "util.h"
 
 const struct format *const formats[] = {
-	&text_format, &json_format,      &folded_format, &pprof_format,
-	&html_format, &recording_format, NULL,
+	&text_format, &json_format, &folded_format,    &pprof_format,
+	&prom_format, &html_format, &recording_format, NULL,
 };
 
 const struct format *format_by_name(const char *name)

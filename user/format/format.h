@@ -30,7 +30,7 @@ struct format {
 	int (*finish)(struct sink *sink);
 };
 
-extern const struct format html_format, pprof_format, recording_format;
+extern const struct format html_format, prom_format, pprof_format, recording_format;
 extern const struct format text_format, json_format, folded_format;
 
 /* Every format, then NULL. */

@@ -17,6 +17,7 @@ struct cgroup_name {
 struct walk {
 	struct tracer *tracer;
 	__u64 hierarchy;
+	size_t nr_found;
 };
 
 static struct cgroup_name *find(const struct tracer *tracer, __u64 key)
@@ -44,25 +45,25 @@ static int remember(struct tracer *tracer, __u64 key, const char *path)
 
 static int remember_walked(void *ctx, uint64_t id, const char *path)
 {
-	const struct walk *walk = ctx;
+	struct walk *walk = ctx;
 
+	walk->nr_found++;
 	return remember(walk->tracer, id | walk->hierarchy << CGROUP_KEY_SHIFT, path);
 }
 
 static int learn(struct tracer *tracer, __u64 key)
 {
-	struct walk walk = { tracer, key >> CGROUP_KEY_SHIFT };
+	struct walk walk = { tracer, .hierarchy = key >> CGROUP_KEY_SHIFT };
 	int removed = bpf_map__fd(tracer->skel->maps.removed_cgroups), err;
 	char path[CGROUP_PATH_SIZE];
 
-	if (!bpf_map_lookup_elem(removed, &key, path))
-		return remember(tracer, key, path);
 	/* Starting afresh now and then keeps memory flat while containers come and go. */
 	if (HASH_COUNT(tracer->cgroup_names) > 2 * tracer->cgroups_walked + 1024)
 		cgroup_names_free(tracer);
+	if (!bpf_map_lookup_elem(removed, &key, path))
+		return remember(tracer, key, path);
 	err = cgroup_walk((int)walk.hierarchy, remember_walked, &walk);
-	if (!tracer->cgroups_walked)
-		tracer->cgroups_walked = HASH_COUNT(tracer->cgroup_names);
+	tracer->cgroups_walked = walk.nr_found;
 	/* It may have gone during the walk, or lie outside what is mounted here. */
 	if (bpf_map_lookup_elem(removed, &key, path))
 		snprintf(path, sizeof(path), "[cgroup %llu]",
@@ -88,5 +89,4 @@ void cgroup_names_free(struct tracer *tracer)
 		next = name->hh.next;
 		free(name);
 	}
-	tracer->cgroups_walked = 0;
 }

@@ -27,7 +27,7 @@ struct tracer {
 	struct target_config target;
 	int cgroup_hierarchy;
 	struct cgroup_name *cgroup_names;
-	size_t cgroups_walked; /* how many the first walk found */
+	size_t cgroups_walked; /* how many the last walk found */
 
 	struct window *window;
 	__u32 epoch;             /* the one that has just ended */

@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: MIT
+/* Which sets of labels have a place, and for how long. */
+#include <stdlib.h>
+
+#include "format/prom/names.h"
+#include "format/prom/private.h"
+
+struct prom_store *prom_store_new(size_t max_subjects)
+{
+	struct prom_store *store = calloc(1, sizeof(*store));
+
+	if (store)
+		store->max_subjects = max_subjects;
+	return store;
+}
+
+static void scope_sweep(struct prom_scope *scope, bool everything)
+{
+	struct prom_subject *subject = scope->subjects, *next;
+
+	HASH_CLEAR(hh, scope->subjects);
+	for (; subject; subject = next) {
+		size_t key_length = subject->hh.keylen;
+
+		next = subject->hh.next;
+		if (everything || subject->expired)
+			free(subject);
+		else
+			HASH_ADD(hh, scope->subjects, labels, key_length, subject);
+	}
+}
+
+void prom_store_free(struct prom_store *store)
+{
+	struct prom_scope *scope, *next;
+
+	if (!store)
+		return;
+	prom_families_free(store);
+	scope = store->scopes;
+	HASH_CLEAR(hh, store->scopes);
+	for (; scope; scope = next) {
+		next = scope->hh.next;
+		scope_sweep(scope, true);
+		free(scope);
+	}
+	free(store);
+}
+
+struct prom_scope *prom_scope_begin(struct prom_store *store, const char *collector,
+				    const char *table)
+{
+	char labels[3 * PROM_NAME_SIZE];
+	struct prom_scope *scope;
+	size_t length = snprintf(labels, sizeof(labels), ",collector=\"%s\",table=\"%s\"",
+				 prom_word(collector).text, table ? prom_word(table).text : "");
+
+	HASH_FIND(hh, store->scopes, labels, length, scope);
+	if (!scope) {
+		scope = calloc(1, sizeof(*scope) + length + 1);
+		if (!scope)
+			return NULL;
+		scope->store = store;
+		scope->bounded = table;
+		memcpy(scope->labels, labels, length);
+		HASH_ADD(hh, store->scopes, labels, length, scope);
+	}
+	scope->round++;
+	return scope;
+}
+
+struct prom_subject *prom_subject_find(const struct prom_scope *scope, const char *labels,
+				       size_t key_length)
+{
+	struct prom_subject *subject;
+
+	HASH_FIND(hh, scope->subjects, labels, key_length, subject);
+	return subject;
+}
+
+static bool is_full(const struct prom_scope *scope)
+{
+	bool has_overflow = prom_subject_find(scope, OVERFLOW_LABELS, strlen(OVERFLOW_LABELS));
+
+	return scope->bounded &&
+	       HASH_COUNT(scope->subjects) - has_overflow >= scope->store->max_subjects;
+}
+
+struct prom_subject *prom_subject_get(struct prom_scope *scope, const char *labels,
+				      size_t key_length)
+{
+	struct prom_subject *subject = prom_subject_find(scope, labels, key_length);
+
+	if (!subject && is_full(scope)) {
+		scope->nr_folded++;
+		labels = OVERFLOW_LABELS;
+		key_length = strlen(labels);
+		subject = prom_subject_find(scope, labels, key_length);
+	}
+	if (!subject) {
+		subject = calloc(1, sizeof(*subject) + strlen(labels) + 1);
+		if (!subject)
+			return NULL;
+		subject->scope = scope;
+		memcpy(subject->labels, labels, strlen(labels) + 1);
+		HASH_ADD(hh, scope->subjects, labels, key_length, subject);
+	}
+	subject->seen = true;
+	return subject;
+}
+
+/* A cgroup that seldom retransmits keeps that counter for as long as it is seen to run. */
+static bool is_seen_anywhere(const struct prom_store *store, const struct prom_subject *subject)
+{
+	for (const struct prom_scope *scope = store->scopes; scope; scope = scope->hh.next) {
+		const struct prom_subject *same =
+			prom_subject_find(scope, subject->labels, subject->hh.keylen);
+
+		if (same && same->seen)
+			return true;
+	}
+	return false;
+}
+
+void prom_store_age(struct prom_store *store, uint64_t now_ns, uint64_t max_idle_ns)
+{
+	struct prom_subject *subject;
+	struct prom_scope *scope;
+
+	for (scope = store->scopes; scope; scope = scope->hh.next) {
+		for (subject = scope->subjects; subject; subject = subject->hh.next) {
+			if (!scope->bounded || is_seen_anywhere(store, subject))
+				subject->seen_ns = now_ns;
+			subject->expired = now_ns - subject->seen_ns > max_idle_ns;
+		}
+	}
+	prom_families_sweep(store);
+	for (scope = store->scopes; scope; scope = scope->hh.next) {
+		scope->round++;
+		scope_sweep(scope, false);
+		for (subject = scope->subjects; subject; subject = subject->hh.next)
+			subject->seen = false;
+	}
+}
