@@ -14,17 +14,11 @@
 
 #include <cmocka.h>
 
+#include "../workloads/frames.h"
 #include "stack/arch.h"
 #include "stack/resolver.h"
 #include "util.h"
 
-/* Neither inlined, cloned nor merged with a twin. */
-#if __has_attribute(noipa)
-#define KEEP __attribute__((noipa))
-#else
-#define KEEP __attribute__((noinline))
-#endif
-#define NO_TAIL_CALL() __asm__ volatile("")
 #define MAX_DEPTH 128
 
 static struct stack_pool *pool;

@@ -17,20 +17,22 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "clock.h"
+#include "frames.h"
+
 #define DEPTH 32
-#define NAMED __attribute__((noinline))
 
 static char buffer[1 << 20] __attribute__((aligned(65536)));
 static aio_context_t context;
 static int disk;
 
 /* These return how many of their operations failed. */
-static NAMED int read_block(long bytes, long offset)
+static KEEP int read_block(long bytes, long offset)
 {
 	return pread(disk, buffer, bytes, offset) != bytes;
 }
 
-static NAMED int write_block(long bytes, long offset)
+static KEEP int write_block(long bytes, long offset)
 {
 	return pwrite(disk, buffer, bytes, offset) != bytes;
 }
@@ -97,20 +99,12 @@ static const struct {
 	{ "forwards", read_forwards }, { "backwards", read_backwards },
 };
 
-static long long now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000000000LL + now.tv_nsec;
-}
-
 static void obey(char *line)
 {
 	long count = 1, bytes = 4096, offset = 0, failures = 0;
 	long *const numbers[] = { &count, &bytes, &offset };
 	const char *what = strtok(line, " \n"), *word;
-	long long start = now_ns();
+	long long start = read_clock(CLOCK_MONOTONIC);
 	size_t action = 0;
 
 	for (int i = 0; i < 3 && (word = strtok(NULL, " \n")); i++)
@@ -121,7 +115,7 @@ static void obey(char *line)
 	}
 	while (count--)
 		failures += actions[action].run(bytes, offset);
-	printf("done %ld %lld\n", failures, now_ns() - start);
+	printf("done %ld %lld\n", failures, read_clock(CLOCK_MONOTONIC) - start);
 }
 
 int main(int argc, char **argv)

@@ -21,21 +21,14 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "frames.h"
 
 #define MSEC 1000000LL
 
-static int64_t now(clockid_t clock)
-{
-	struct timespec time;
-
-	clock_gettime(clock, &time);
-	return time.tv_sec * 1000 * MSEC + time.tv_nsec;
-}
-
 static int64_t cpu_time(void)
 {
-	return now(CLOCK_THREAD_CPUTIME_ID);
+	return read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
 static KEEP void spin(long turns)
@@ -154,9 +147,10 @@ int main(int argc, char **argv)
 		puts("ready");
 		getchar();
 		cpu_ns = cpu_time();
-		wall_ns = now(CLOCK_MONOTONIC);
+		wall_ns = read_clock(CLOCK_MONOTONIC);
 		modes[i].run(atol(argv[2]));
-		printf("done %ld %ld\n", cpu_time() - cpu_ns, now(CLOCK_MONOTONIC) - wall_ns);
+		printf("done %ld %ld\n", cpu_time() - cpu_ns,
+		       read_clock(CLOCK_MONOTONIC) - wall_ns);
 		while (getchar() != EOF)
 			;
 		return 0;

@@ -5,23 +5,20 @@
  */
 #include <err.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+#include "frames.h"
 
 #define WORKERS 3
 #define REQUESTS 100
 #define QUERY_US 4000
 #define THINK_US 2000
 
-/* Keeps a function, and the frame of one that ends in a call, in the stack. */
-#define FRAME __attribute__((noinline))
-#define NO_TAIL_CALL() atomic_signal_fence(memory_order_seq_cst)
-
 static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
 static int database[2];
 
-static FRAME void run_query(void)
+static KEEP void run_query(void)
 {
 	usleep(QUERY_US);
 	NO_TAIL_CALL();
@@ -40,7 +37,7 @@ static void *serve_queries(void *unused)
 	return NULL;
 }
 
-static FRAME void ask_database(void)
+static KEEP void ask_database(void)
 {
 	char query = 0;
 
@@ -48,13 +45,13 @@ static FRAME void ask_database(void)
 		err(1, "query");
 }
 
-static FRAME void lock_cache(void)
+static KEEP void lock_cache(void)
 {
 	pthread_mutex_lock(&cache_lock);
 	NO_TAIL_CALL();
 }
 
-static FRAME void handle_request(void)
+static KEEP void handle_request(void)
 {
 	lock_cache();
 	ask_database();
@@ -62,7 +59,7 @@ static FRAME void handle_request(void)
 	NO_TAIL_CALL();
 }
 
-static FRAME void wait_for_request(void)
+static KEEP void wait_for_request(void)
 {
 	usleep(THINK_US);
 	NO_TAIL_CALL();

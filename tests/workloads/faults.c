@@ -11,19 +11,20 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "frames.h"
+
 #define MIB (1 << 20)
 #define BLOCK 4096
-#define NAMED __attribute__((noinline))
 
 static const char *path;
 
-static NAMED void crunch(void)
+static KEEP void crunch(void)
 {
 	for (volatile int i = 0; i < 1000000; i++)
 		;
 }
 
-static NAMED void read_zeros(void)
+static KEEP void read_zeros(void)
 {
 	static char buffer[MIB];
 	int fd = open("/dev/zero", O_RDONLY);
@@ -33,7 +34,7 @@ static NAMED void read_zeros(void)
 	err(1, "/dev/zero");
 }
 
-static NAMED void *update_ledger(void *unused)
+static KEEP void *update_ledger(void *unused)
 {
 	static pthread_mutex_t ledger = PTHREAD_MUTEX_INITIALIZER;
 
@@ -54,7 +55,7 @@ static void share_ledger(void)
 	pause();
 }
 
-static NAMED void leak(void)
+static KEEP void leak(void)
 {
 	if (mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1,
 		 0) == MAP_FAILED)
@@ -62,7 +63,7 @@ static NAMED void leak(void)
 	usleep(40000);
 }
 
-static NAMED void read_blocks(void)
+static KEEP void read_blocks(void)
 {
 	static char block[BLOCK] __attribute__((aligned(BLOCK)));
 	int fd = open(path, O_RDONLY | O_DIRECT);
@@ -72,7 +73,7 @@ static NAMED void read_blocks(void)
 	err(1, "%s", path);
 }
 
-static NAMED void scan_mapping(void)
+static KEEP void scan_mapping(void)
 {
 	int fd = open(path, O_RDONLY);
 	off_t size = lseek(fd, 0, SEEK_END);
@@ -84,7 +85,7 @@ static NAMED void scan_mapping(void)
 		(void)data[at];
 }
 
-static NAMED void look_up(void)
+static KEEP void look_up(void)
 {
 	struct stat file;
 

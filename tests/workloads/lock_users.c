@@ -13,20 +13,14 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "clock.h"
+
 #define MAX_THREADS 16
 
 static pthread_mutex_t mutexes[MAX_THREADS];
 static pthread_barrier_t meeting;
 static const char *mode;
 static int count;
-
-static long long now_ns(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec * 1000000000LL + time.tv_nsec;
-}
 
 static void *ring_member(void *own)
 {
@@ -67,9 +61,9 @@ static void *victim(void *unused)
 	pthread_setname_np(pthread_self(), "victim");
 	for (int i = 0; i < count; i++) {
 		pthread_barrier_wait(&meeting);
-		waited -= now_ns();
+		waited -= read_clock(CLOCK_MONOTONIC);
 		pthread_mutex_lock(mutexes);
-		waited += now_ns();
+		waited += read_clock(CLOCK_MONOTONIC);
 		pthread_mutex_unlock(mutexes);
 		pthread_barrier_wait(&meeting);
 	}

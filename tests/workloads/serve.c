@@ -8,49 +8,43 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "clock.h"
+#include "frames.h"
+
 #define USEC 1000LL
 #define SEC 1000000000LL
-#define NAMED __attribute__((noinline))
-
-static int64_t now(clockid_t clock)
-{
-	struct timespec time;
-
-	clock_gettime(clock, &time);
-	return time.tv_sec * SEC + time.tv_nsec;
-}
 
 static inline __attribute__((always_inline)) void spend(int64_t usecs)
 {
-	int64_t end = now(CLOCK_THREAD_CPUTIME_ID) + usecs * USEC;
+	int64_t end = read_clock(CLOCK_THREAD_CPUTIME_ID) + usecs * USEC;
 
-	while (now(CLOCK_THREAD_CPUTIME_ID) < end) {
+	while (read_clock(CLOCK_THREAD_CPUTIME_ID) < end) {
 		for (volatile int i = 0; i < 40000; i++)
 			;
 	}
 }
 
-static NAMED void parse(void)
+static KEEP void parse(void)
 {
 	spend(2000);
 }
 
-static NAMED void look_up(long percent)
+static KEEP void look_up(long percent)
 {
 	spend(40 * percent);
 }
 
-static NAMED void reply(void)
+static KEEP void reply(void)
 {
 	spend(1000);
 }
 
-static NAMED void handle(long percent)
+static KEEP void handle(long percent)
 {
 	parse();
 	look_up(percent);
 	reply();
-	__asm__ volatile(""); /* not a tail call */
+	NO_TAIL_CALL();
 }
 
 int main(int argc, char **argv)
@@ -59,7 +53,7 @@ int main(int argc, char **argv)
 
 	puts("ready");
 	fflush(stdout);
-	for (int64_t due = now(CLOCK_MONOTONIC);; due += 13000 * USEC) {
+	for (int64_t due = read_clock(CLOCK_MONOTONIC);; due += 13000 * USEC) {
 		struct timespec time = { due / SEC, due % SEC };
 
 		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, NULL);

@@ -12,17 +12,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "frames.h"
 
 #define MSEC 1000000L
-
-static int64_t read_clock(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return now.tv_sec * 1000 * MSEC + now.tv_nsec;
-}
 
 /* Differences of this are time spent off the CPU. */
 static int64_t off_cpu_clock(void)
