@@ -5,10 +5,12 @@
 #include <sys/stat.h>
 
 #include "analyze/compare/compare.h"
+#include "analyze/triage/triage.h"
 #include "cli/command.h"
 #include "cli/findings.h"
 #include "cli/message.h"
 #include "cli/replay.h"
+#include "cli/survey.h"
 #include "model/units.h"
 #include "recording/load.h"
 
@@ -61,6 +63,8 @@ static int load(struct reporter *reporter)
 {
 	struct problem problem;
 
+	/* A recording saved from a page has findings in it, which are worked out afresh. */
+	word_list_add(&reporter->skip, TRIAGE_COMMAND);
 	reporter->part.only = reporter->only.words;
 	reporter->part.skip = reporter->skip.words;
 	for (size_t i = 0; i < MAX_FILES && reporter->paths[i]; i++) {
