@@ -2,6 +2,7 @@
 """Planted faults, each of which must come first, and healthy loads, which must go unremarked."""
 import os
 import pty
+import re
 import resource
 import shlex
 import signal
@@ -360,3 +361,22 @@ def test_a_target_that_matches_nothing_is_not_called_healthy():
     assert "No thread of the target" in summary["load"] and summary["bound_by"] is None
     checks = {row["kind"]: row["status"] for row in result.rows("checks")}
     assert checks["lock-contention"] == "unmeasured" != checks["disk-full"]
+
+
+def test_two_default_recordings_of_one_workload_differ_in_nothing_large(favoured, tmp_path):
+    """With others on the machine, its own figures and where and when a CPU is free do differ."""
+    for name in "first", "second":
+        server = workload("serve", 100, under=["chrt", "--fifo", 1])
+        server.expect("ready")
+        asp("record", "-p", server.pid, "--interval", "260ms", "-o", tmp_path / name, "2.6",
+            cgroup=favoured())
+        server.stop(status=-signal.SIGINT)
+    compared = asp("report", tmp_path / "first", tmp_path / "second", "--format", "json")
+    tables = compared.reports()[0]["tables"]
+    functions, metrics = map(int, re.findall(r"of (\d+)", tables["summary"][0]["text"])[:2])
+    assert functions >= 3 and metrics >= 40
+    assert [row["name"] for row in tables["environment"]] == ["target"]
+    assert [row for row in tables["functions"] + tables["metrics"]
+            if row["collector"] not in ("use", "runqlat") and "migrations" not in str(row)
+            and row.get("metric") not in ("queued_ns", "runnable_ns")
+            and (row["change"] is None or abs(row["change"]) > 0.5)] == []
