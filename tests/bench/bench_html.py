@@ -15,6 +15,7 @@ from browser import Browser  # noqa: E402
 
 RECORDED_SECONDS = 10
 SECONDS = 600
+FIRST_SCREEN = "performance.getEntriesByName('first screen')[0].startTime"
 
 
 def record_redis(path: Path) -> None:
@@ -60,6 +61,7 @@ def run(bench: Bench) -> None:
         browser = Browser()
         try:
             bench.target("time to open it", seconds_for(lambda: browser.open(page)), 2, "s")
+            bench.target("time to its first screen", browser.evaluate(FIRST_SCREEN) / 1e3, 2, "s")
             assert browser.each(".frame") and not browser.problems
         finally:
             browser.close()

@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 from browser import Browser
-from harness import asp, start_asp, workload
+from harness import asp, start_asp, wait_until, workload
+from test_record import commits
+from use_support import Ampere
 
 FIXTURE = Path(__file__).parent / "data/version-1.asp"
 HOSTILE = '</script><img src=x onerror=alert(1)><!--&amp;"\''
@@ -54,6 +56,7 @@ TABLES = {
     "use.cpu": ("grid", [figure("user", "ratio"), figure("system", "ratio")]),
     "use.cpus": ("grid", [key("cpu", "int"), figure("utilization", "ratio")]),
     "use.processes": ("grid", [key("pid", "int"), key("comm"), figure("cpu", "ratio")]),
+    "use.interrupts": ("grid", [key("irq"), figure("interrupts", "count", "int", "sum")]),
     "pmu.topdown": ("grid", [key("level", "int"), key("node", level_before=True),
                              figure("ratio", "ratio")]),
     "runqlat.latency": ("hist", [key("comm"), figure("latency_ns", "ns", "hist", "sum")]),
@@ -62,17 +65,19 @@ TABLES = {
     "offcpu.stacks": ("stacks", stack_columns("time_ns", "ns")),
     "novel.things": ("grid", [key("thing"), figure("size_bytes", "bytes", "int", "sum"),
                               figure("calls_per_second", "per_second", merge="sum")]),
-    "triage.findings": ("lines", [key("kind"), key("pid", "int"), key("subject"), key("evidence"),
+    "oracle.findings": ("lines", [key("kind"), key("pid", "int"), key("subject"), key("evidence"),
                                   key("next"), key("frames", "stack")]),
 }
 
 
-def one_second(spike):
+def one_second(second):
     """A calm second, or the one in which compact() runs, waits are long and CPU 200 is busy."""
+    spike = second == SPIKE
     return {
         "use": {"cpu": [[0.9 if spike else 0.1, 0.05]],
                 "cpus": [[cpu, float(spike and cpu == 200)] for cpu in range(CPUS)],
-                "processes": [[7, HOSTILE, 0.5]]},
+                "processes": [[7, HOSTILE, 0.5]],
+                "interrupts": [["97", 5000]] if second % 5 == 4 else []},
         "pmu": {"topdown": [[1, "backend_bound", 0.6], [2, "memory_bound", 0.45]]},
         "runqlat": {"latency": [[HOSTILE, [90_000_000, 9_000_000, SLOW_SLOT, 10] if spike else
                                  [900_000, 9_000, FAST_SLOT, 100]]]},
@@ -104,13 +109,13 @@ def planted_lines():
                "columns": columns}
     yield from report("run", {"host": [["system", "hostname", HOSTILE]],
                               "notes": [["skipped", "biolat", HOSTILE]]})
-    yield from report("triage", {"findings": [
-        ["cpu-contention", 7, HOSTILE, HOSTILE, HOSTILE, STACKS.index(COMPACT)]]}, 0, SECONDS)
     for second in range(SECONDS):
-        for command, tables in one_second(second == SPIKE).items():
+        for command, tables in one_second(second).items():
             lost = {"ring_full": 2 if command == "offcpu" else 0}
             yield from report(command, tables, second, lost=lost)
         yield {"type": "commit"}
+    yield from report("oracle", {"findings": [
+        ["cpu-contention", 7, HOSTILE, HOSTILE, HOSTILE, STACKS.index(COMPACT)]]}, 0, SECONDS)
     yield {"type": "end"}
 
 
@@ -208,6 +213,59 @@ def test_one_busy_second_shows_among_256_cpus(planted):
     assert "cpu 192" in planted.each("#cores .dygraph-axis-label-y")
 
 
+def test_a_source_that_is_read_now_and_then_covers_its_gaps(planted):
+    for across in 0.3, 0.55, 0.9:
+        planted.hover("#interrupts .plot", across=across)
+        assert planted.each(".tooltip .pair b") == ["1.00k/s"]
+
+
+def test_the_first_screen_shows_before_the_rest_is_decoded(browser, planted_page):
+    spy = browser.call("Page.addScriptToEvaluateOnNewDocument", source="""
+        const parse = JSON.parse, parsed = [];
+        JSON.parse = text => (parsed.push(text), parse(text));
+        const decoded = () => parsed.map(parse).filter(line => line.rows).map(line => line.table);
+        performance.mark = () => window.early =
+            {tables: decoded(), sections: [...document.querySelectorAll('section')].map(e => e.id)};
+        """)
+    try:
+        browser.open(planted_page)
+    finally:
+        browser.call("Page.removeScriptToEvaluateOnNewDocument", **spy)
+    early = browser.evaluate("early")
+    assert early["sections"] == ["findings", "resources", "cpu"]
+    assert "findings" in early["tables"] and not {"stacks", "latency"} & set(early["tables"])
+    assert {"stacks", "latency"} <= set(browser.evaluate("decoded()"))
+
+
+def test_two_sockets_of_ampere_draw_frequency_power_and_numa(browser, tmp_path):
+    machine, path = Ampere(tmp_path), tmp_path / "run.asp"
+    recorder = start_asp("record", "--only", "use", "-o", path, "--interval", "100ms",
+                         under=machine.under)
+    for step in range(1, 4):
+        machine.apply(recorder, lambda: machine.advance(step))
+        seen = commits(path)
+        wait_until(lambda: commits(path) > seen + 1, "an interval")
+    recorder.stop()
+    asp("report", path, "-o", tmp_path / "run.html")
+    browser.open(tmp_path / "run.html")
+
+    for place, top in ("#frequency", "3 GHz"), ("#power", "150 W"), ("#numa", "30%"):
+        browser.hover(f"{place} .plot")
+        assert browser.each(f"{place} .dygraph-axis-label-y")[-1] == top
+        assert browser.each(f"{place} canvas", """e.getContext('2d')
+            .getImageData(0, 0, e.width, e.height).data.some((alpha, at) =>
+                at % 4 === 3 && alpha > 200)""")[0], "a line is drawn"
+    for across in 0.3, 0.6, 0.9:
+        browser.hover("#frequency .plot", across=across)
+        assert browser.each(".tooltip .pair b") == ["3.00 GHz", "2.60 GHz"]
+    browser.hover("#power .plot")
+    assert sorted(browser.each(".tooltip .pair b")) == ["110 W", "20 W", "20 W", "95 W"]
+    for place in "#cores", "#core-frequency":
+        browser.hover(f"{place} .plot")
+        assert browser.each(f"{place} .dygraph-axis-label-y")[-1] == "cpu 240"
+    assert browser.each("#core-frequency .legend") == ["2.25 GHz3 GHz"]
+
+
 def test_axes_have_units(planted):
     for place, pattern in (PLOT, r"\d+%|cpu \d+"), ("#run-queue .plot", r"[\d.]+ [nµm]?s"):
         planted.hover(place)
@@ -284,6 +342,19 @@ def test_the_page_merges_intervals_as_asp_report_does(browser, tmp_path):
     assert compared > 200
 
 
+def saved_from(page):
+    data = page.read_text().split('"application/gzip">')[-1].split("<")[0]
+    page.with_suffix(".asp").write_bytes(base64.b64decode(data))
+    return page.with_suffix(".asp")
+
+
+def test_a_recording_saved_from_a_page_is_as_good_as_the_original(tmp_path):
+    asp("report", FIXTURE, "-o", tmp_path / "run.html")
+    saved = saved_from(tmp_path / "run.html")
+    assert asp("report", saved).stdout == asp("report", FIXTURE).stdout
+    assert asp("report", saved, FIXTURE).stdout == asp("report", FIXTURE, FIXTURE).stdout
+
+
 def test_a_command_writes_a_page_that_holds_its_recording(browser, tmp_path):
     load = workload("bench_switch")
     load.expect("ready")
@@ -291,9 +362,7 @@ def test_a_command_writes_a_page_that_holds_its_recording(browser, tmp_path):
     load.send(0.1)
     load.expect("{")
     tracer.stop()
-    data = (tmp_path / "live.html").read_text().split('"application/gzip">')[-1].split("<")[0]
-    (tmp_path / "live.asp").write_bytes(base64.b64decode(data))
-    (row,) = asp("report", tmp_path / "live.asp", "--only", "runqlat", "--format",
+    (row,) = asp("report", saved_from(tmp_path / "live.html"), "--only", "runqlat", "--format",
                  "json").rows("latency")
     browser.open(tmp_path / "live.html")
     assert row["latency_ns"]["count"] > 0
@@ -320,6 +389,17 @@ def test_a_comparison_colours_what_grew_and_can_show_what_vanished(browser, tmp_
     colour = dict(browser.each(".frame", colours))
     assert "--more) 100%" in colour["grew"] and "--less) 100%" in colour["gone"]
     assert ") 0%" in colour["same"]
+
+
+def test_a_comparison_says_how_far_to_trust_each_run(browser, planted_page, tmp_path):
+    asp("report", planted_page.with_suffix(".asp"), FIXTURE, "-o", tmp_path / "diff.html")
+    browser.open(tmp_path / "diff.html")
+    before, after, *notes = rows(browser, "#trust")
+    assert before[:2] + before[3:6] == ["before", HOSTILE, "20.0 s", "20", "40"]
+    assert after[:2] + after[3:6] == ["after", "example", "4.00 s", "4", "0"]
+    assert after[6].endswith("%") and ["before", "skipped", "biolat", HOSTILE] in notes
+    assert browser.each(".chips a") == ["40 events lost", "Not measured: biolat"]
+    assert "new" in [row[-1] for row in rows(browser, "#comparison")]
 
 
 def test_a_page_cut_short_says_so(browser, planted_page, tmp_path):

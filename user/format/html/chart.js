@@ -105,7 +105,7 @@ function lineChart(timeline, spans, series, { unit, stacked, top }) {
  * @param {Table} table @param {Panel} panel @param {(row: any[]) => boolean} wanted
  * @returns {(Series & {total: number})[]}
  */
-function seriesOf(table, { columns: names, label }, wanted = () => true) {
+function seriesOf(table, { columns: names, label, sparse }, wanted = () => true) {
 	const keyOf = keyMaker(indexesOf(table.columns, column => column.merge === 'key'));
 	const cols = names.map(name => columnOf(table, name)).filter(col => col >= 0);
 	const byKey = new Map();
@@ -116,9 +116,13 @@ function seriesOf(table, { columns: names, label }, wanted = () => true) {
 		values: table.intervals.map(() => null),
 		total: null,
 	}));
+	let first = 0; /* of the intervals that the next reading covers */
 
-	table.intervals.forEach(({ rows, from, to }, nth) => {
-		for (const row of rows.filter(wanted)) {
+	table.intervals.forEach(({ rows, to }, nth) => {
+		const measured = rows.filter(row => wanted(row) && cols.some(col => row[col] !== null));
+		const seconds = to - table.intervals[first].from;
+
+		for (const row of measured) {
 			const key = keyOf(row);
 
 			if (!byKey.has(key))
@@ -126,11 +130,14 @@ function seriesOf(table, { columns: names, label }, wanted = () => true) {
 			byKey.get(key).forEach((series, i) => {
 				if (row[cols[i]] === null)
 					return;
-				series.values[nth] = numberOf(row[cols[i]]) /
-					(isTally(table.columns[cols[i]]) ? to - from : 1);
-				series.total += series.values[nth];
+				const value = numberOf(row[cols[i]]) / (isTally(table.columns[cols[i]]) ? seconds : 1);
+
+				series.values.fill(value, first, nth + 1);
+				series.total += value * (nth + 1 - first);
 			});
 		}
+		if (measured.length || !sparse)
+			first = nth + 1;
 	});
 	return [...byKey.values()].flat().filter(series => series.total !== null);
 }
@@ -152,10 +159,11 @@ function chartedUnit(column) {
 
 /** @param {Context} context @param {Panel} panel */
 function chartView({ timeline }, table, panel, wanted = undefined) {
-	const all = timeline.hasSteps ? seriesOf(table, panel, wanted) : [];
+	const all = (timeline.hasSteps ? seriesOf(table, panel, wanted) : [])
+		.filter(({ total }) => total || !panel.unlessZero);
 	const largest = [...all].sort((a, b) => b.total - a.total).slice(0, PALETTE.length);
 
-	if (all.length < (panel.minSeries || 1) || (panel.unlessZero && !largest[0].total))
+	if (all.length < (panel.minSeries || 1))
 		return [];
 	const column = table.columns.find(({ name }) => panel.columns.includes(name));
 	const box = card(panel.title, all.length > largest.length &&

@@ -40,6 +40,8 @@ function drawCell(run, table, row, col) {
 	const value = row[col];
 	const unit = unitOf(table, row, col);
 
+	if (value === null && column.name === 'change' && row[columnOf(table, 'before')] === 0)
+		return el('b.rise', 'new');
 	if (value === null)
 		return el('span.muted', column.title !== '' && '–');
 	switch (column.type) {

@@ -78,17 +78,21 @@ function heatView({ timeline }, table, panel) {
 	if (!series.length)
 		return [];
 	const { unit } = table.columns[columnOf(table, panel.columns[0])];
-	const top = panel.top || series.reduce((most, { values }) =>
-		values.reduce((a, b) => Math.max(a, b), most), 0) || 1;
+	const extreme = (pick, start) => series.reduce((all, { values }) =>
+		values.reduce((a, b) => b === null ? a : pick(a, b), all), start);
+	const top = panel.top || extreme(Math.max, 0) || 1;
+	/* Differences of a few percent are not worth the whole range of colours. */
+	const low = panel.fromLeast ? Math.min(extreme(Math.min, top), 0.75 * top) : 0;
 	const stride = 2 ** Math.max(0, Math.ceil(Math.log2(series.length / (series.length > 64 ? 16 : 8))));
 	const box = card(panel.title);
 	const [plot, key] = heatMap(timeline, table.intervals, {
 		rows: series.length,
 		ticks: multiples(stride, 0, series.length - 1).map(row =>
 			({ v: row + 0.5, label: series[row].label.replace(/[^\w ]/g, '') })),
-		low: tickLabel(0, unit),
+		low: tickLabel(low, unit),
 		high: tickLabel(top, unit),
-		heat: (nth, row) => series[row].values[nth] === null ? null : series[row].values[nth] / top,
+		heat: (nth, row) => series[row].values[nth] === null ? null :
+			(series[row].values[nth] - low) / (top - low),
 		describe: (nth, row) => [tooltipLine(series[row].label, quantity(series[row].values[nth], unit))],
 	});
 

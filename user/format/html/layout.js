@@ -3,7 +3,7 @@
 'use strict';
 
 /**
- * @typedef {{run: Run, timeline: Timeline,
+ * @typedef {{run: Run, timeline: Timeline, whenDrawn: (() => void)[],
  *            flames: {id: string, table: Table, graph: FlameGraph}[]}} Context
  * @typedef {object} Panel
  * @property {(context: Context, table: Table, panel: Panel) => HTMLElement[]} view
@@ -17,7 +17,9 @@
  * @property {string} [unit] in place of the columns' own
  * @property {number} [top] the least that the axis reaches
  * @property {boolean} [stacked]
- * @property {boolean} [unlessZero]
+ * @property {boolean} [unlessZero] leaves out series that stay at zero
+ * @property {boolean} [sparse] a costly source: it skips intervals, which its next reading covers
+ * @property {boolean} [fromLeast] colours start at the least value, not at zero
  * @property {number} [firstRows]
  * @property {string} [sortBy]
  * @property {string} [without] a column to leave out
@@ -71,10 +73,11 @@ const SECTIONS = [
 		chart('Time stalled (pressure)', 'use.pressure', 'some'),
 		chart('Context switches and forks', 'use.cpu', 'switches_per_second forks_per_second'),
 		chart('CPUs used by the cgroup', 'use.cgroup_cpu', 'used_cpus quota_cpus', { id: 'quota' }),
-		chart('Frequency', 'use.sockets', 'frequency_hz', { id: 'frequency' }),
-		heat('Frequency of each CPU', 'use.cpus', 'frequency_hz'),
-		chart('Power', 'use.power', 'power_watts'),
-		chart('Temperature', 'use.temperatures', 'temperature_celsius', { id: 'temperature' }),
+		chart('Frequency', 'use.sockets', 'frequency_hz', { id: 'frequency', sparse: true }),
+		heat('Frequency of each CPU', 'use.cpus', 'frequency_hz',
+			{ id: 'core-frequency', sparse: true, fromLeast: true }),
+		chart('Power', 'use.power', 'power_watts', { id: 'power', sparse: true }),
+		chart('Temperature', 'use.temperatures', 'temperature_celsius', { id: 'temperature', sparse: true }),
 	] },
 	{ id: 'memory', title: 'Memory', panels: [
 		chart('Memory', 'use.memory', 'total_bytes available_bytes cached_bytes dirty_bytes'),
@@ -100,10 +103,10 @@ const SECTIONS = [
 	] },
 	{ id: 'network', title: 'Network', commands: ['accept', 'red', 'tcpretrans'], panels: [
 		chart('Network throughput', 'use.interfaces', 'rx_bytes_per_second tx_bytes_per_second',
-			{ unlessZero: true }),
+			{ unlessZero: true, sparse: true }),
 		chart('Packets', 'use.interfaces', 'rx_packets_per_second tx_packets_per_second',
-			{ unlessZero: true }),
-		chart('Packets dropped', 'use.interfaces', 'drops', { unlessZero: true }),
+			{ unlessZero: true, sparse: true }),
+		chart('Packets dropped', 'use.interfaces', 'drops', { unlessZero: true, sparse: true }),
 		chart('TCP trouble', 'use.tcp', 'retransmits syn_retransmits timeouts listen_drops',
 			{ unlessZero: true }),
 		{ view: gridView, title: 'Listeners', table: 'accept.listeners', id: 'listeners' },
@@ -112,8 +115,8 @@ const SECTIONS = [
 		{ view: latencyView, title: 'Request duration', table: 'red.services' },
 	] },
 	{ id: 'interrupts', title: 'Interrupts', panels: [
-		chart('Interrupts by source', 'use.interrupts', 'interrupts', { label: 'name' }),
-		heat('Interrupts on each CPU', 'use.cpus', 'interrupts_per_second'),
+		chart('Interrupts by source', 'use.interrupts', 'interrupts', { label: 'name', sparse: true }),
+		heat('Interrupts on each CPU', 'use.cpus', 'interrupts_per_second', { sparse: true }),
 	] },
 	{ id: 'threads', title: 'Threads', commands: ['tsa', 'runqlat'], panels: [
 		{ view: gridView, title: 'Thread states', table: 'tsa.threads', id: 'states' },
@@ -143,6 +146,8 @@ const SECTIONS = [
  */
 const TRUST_SECTION = { id: 'trust', title: 'Trust', commands: ['run'], panels: [
 	{ view: trustView },
+	{ view: gridView, title: 'The two runs', table: 'compare.runs' },
+	{ view: gridView, title: 'Their notes', table: 'compare.run_notes' },
 	{ view: gridView, title: 'What this machine cannot measure', table: 'use.absent' },
 ] };
 
@@ -163,12 +168,14 @@ const EVIDENCE = [
 	[/^cpu-/, ['cpu']],
 	[/^thermal/, ['temperature', 'frequency']],
 	[/^irq/, ['interrupts', 'cores']],
+	[/^stopped/, ['off-cpu', 'states']],
 	[/lock/, ['deadlocks', 'locks', 'off-cpu', 'states']],
 	[/^disk-wait/, ['disk-latency', 'off-cpu']],
 	[/^disk-full/, ['filesystems']],
 	[/^filesystem/, ['off-cpu', 'filesystems']],
 	[/^memory-growth/, ['resident', 'memory']],
-	[/^memory|^numa/, ['numa', 'memory']],
+	[/^numa/, ['numa', 'memory']],
+	[/^memory/, ['memory', 'states']],
 	[/^accept/, ['listeners', 'network']],
 	[/^packet|^network/, ['retransmissions', 'network']],
 	[/^pipeline/, ['top-down', 'functions']],

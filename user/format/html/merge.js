@@ -26,16 +26,20 @@ function magnitude(value) {
 	return value instanceof Hist ? value.sum : value;
 }
 
-/** @param {number[]} keys @returns {(row: any[]) => any} */
+/**
+ * Gives rows that agree in the columns `keys` the same value. A tree of maps is several times
+ * faster at that than joining the cells into a string.
+ * @param {number[]} keys @returns {(row: any[]) => any}
+ */
 function keyMaker(keys) {
-	if (keys.length === 1)
-		return row => row[keys[0]];
+	const root = new Map();
+
 	return row => {
-		let key = '';
+		let node = root;
 
 		for (const col of keys)
-			key += `${row[col]}\0`;
-		return key;
+			node = node.get(row[col]) || node.set(row[col], new Map()).get(row[col]);
+		return node;
 	};
 }
 

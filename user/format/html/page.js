@@ -66,7 +66,9 @@ function drawHeading({ run, timeline }) {
 	const compares = commands.includes('compare');
 	const title = [compares ? 'Before and after' : commands.length === 1 ? `asp ${commands[0]}` : 'asp report',
 		facts.get('hostname')];
+	const hosts = recordsOf(run.table('compare.runs')).map(({ hostname }) => hostname);
 	const chips = [
+		[...new Set(hosts)].join(' → '),
 		!compares && run.startNs && `${utc(run.startNs).slice(0, 19)} UTC`,
 		!compares && run.startNs && timeline.whole.to && elapsed(Number(timeline.whole.to.toPrecision(3))),
 		facts.has('target') && `target: ${facts.get('target')}`,
@@ -94,29 +96,44 @@ function followScrolling(nav, sections) {
 	mark();
 }
 
-/** @param {Run} run @param {Blob} recording */
-function drawPage(run, recording) {
-	const context = { run, timeline: new Timeline(run), flames: [] };
-	const [main, nav] = [el('main'), el('nav')];
+/** A hidden tab paints nothing, so it is not waited for. */
+function painted() {
+	return new Promise(resume =>
+		document.hidden ? resume() : requestAnimationFrame(() => setTimeout(resume)));
+}
+
+/**
+ * From the top down, so that the first screen shows while the rest is still being worked out.
+ * @param {Run} run @param {Blob} recording
+ */
+async function drawPage(run, recording) {
+	const context = { run, timeline: new Timeline(run), flames: [], whenDrawn: [] };
+	const [heading, nav] = [drawHeading(context), el('nav')];
+	const main = el('main', heading);
 	const save = Object.assign(el('a.save', 'Save the recording'),
 		{ href: URL.createObjectURL(recording), download: 'run.asp' });
+	let filled = false;
 
 	document.body.append(el('header', el('span.logo', 'asp'),
 		context.timeline.hasSteps && context.timeline.control()), el('aside', nav, save), main);
-	/* From the bottom up, since findings link to what is below them. */
-	for (const section of sectionsOf(run).reverse()) {
+	for (const section of sectionsOf(run)) {
 		const cards = [...section.panels.flatMap(panel => drawPanel(context, panel)),
 			...drawOtherTables(context, section)];
 
 		if (!cards.length)
 			continue;
-		main.prepend(Object.assign(el('section', el('h2', section.title), el('div.cards', ...cards)),
+		main.append(Object.assign(el('section', el('h2', section.title), el('div.cards', ...cards)),
 			{ id: section.id }));
-		nav.prepend(link(section.id, section.title));
+		nav.append(link(section.id, section.title));
+		if (!filled && main.offsetHeight > innerHeight) {
+			filled = true;
+			await painted();
+			performance.mark('first screen');
+		}
 	}
 	if (!main.querySelector(`section:not(#${TRUST_SECTION.id})`))
-		main.prepend(el('h2.empty', 'Nothing was seen in this run'));
-	main.prepend(drawHeading(context));
+		heading.after(el('h2.empty', 'Nothing was seen in this run'));
+	context.whenDrawn.forEach(finish => finish());
 	followScrolling(nav, [...main.querySelectorAll('section')]);
 }
 
@@ -124,7 +141,7 @@ async function openPage() {
 	try {
 		const recording = decodeBase64(document.getElementById('recording').textContent);
 
-		drawPage(await readRecording(recording), recording);
+		await drawPage(await readRecording(recording), recording);
 	} catch (error) {
 		document.body.replaceChildren(el('p.failure', 'This report cannot be drawn. The file may ' +
 			`have been cut short, or the browser may be older than 2023. (${error})`));

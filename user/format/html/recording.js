@@ -8,10 +8,32 @@
  *            percent?: boolean, unit_before?: boolean, level_before?: boolean}} Column
  * @typedef {{name: string, module: string, kind: string}} Frame
  * @typedef {{from: number, to: number}} Span seconds since the run began
- * @typedef {Span & {rows: any[][]}} Interval
  * @typedef {{id: string, command: string, table: string, title?: string, view: string,
- *            max_rows: number, columns: Column[], intervals: Interval[]}} Table
+ *            max_rows: number, columns: Column[], intervals: Interval[],
+ *            decode: (line: string) => any[][]}} Table
  */
+
+/** How asp's writer begins a line of rows. */
+const ROWS_LINE = /^{"type":"rows","command":"(\w+)","table":"(\w+)"/;
+
+/** A table's rows for a span of time. They stay text until something asks for them. */
+class Interval {
+	/** @param {number} from @param {number} to @param {(line: string) => any[][]} decode */
+	constructor(from, to, decode) {
+		this.from = from;
+		this.to = to;
+		this.decode = decode;
+		/** @type {string[]} */
+		this.lines = [];
+		this.decoded = null;
+	}
+
+	/** @returns {any[][]} */
+	get rows() {
+		this.decoded = this.decoded || [].concat(...this.lines.splice(0).map(this.decode));
+		return this.decoded;
+	}
+}
 
 class Run {
 	constructor() {
@@ -41,7 +63,7 @@ class Run {
 		let table = this.tables.find(other => other.id === id && shapeOf(other) === shapeOf(line));
 
 		if (!table)
-			this.tables.push(table = { ...line, id, intervals: [] });
+			this.tables.push(table = { ...line, id, intervals: [], decode: this.decoderOf(line) });
 		/* A column may have a title in only some intervals. */
 		table.columns.forEach((column, col) => Object.assign(column, line.columns[col]));
 		this.defined.set(id, table);
@@ -51,9 +73,11 @@ class Run {
 		const lost = this.lost.get(line.command) || new Map();
 		const from = line.start_ns;
 
-		for (const name of line.tables)
-			this.defined.get(`${line.command}.${name}`).intervals
-				.push({ from, to: from + line.duration_ns, rows: [] });
+		for (const name of line.tables) {
+			const { intervals, decode } = this.defined.get(`${line.command}.${name}`);
+
+			intervals.push(new Interval(from, from + line.duration_ns, decode));
+		}
 		if (line.command === 'run')
 			return;
 		this.startNs = Math.min(this.startNs, from);
@@ -62,21 +86,33 @@ class Run {
 		this.lost.set(line.command, lost);
 	}
 
-	addRows(line) {
-		const { columns, intervals } = this.defined.get(`${line.command}.${line.table}`);
+	decoderOf({ columns }) {
 		const texts = indexesOf(columns, column => column.type === 'text');
-		const { rows } = intervals[intervals.length - 1];
 
-		for (const row of line.rows) {
-			for (const col of texts) {
-				if (typeof row[col] === 'number')
-					row[col] = this.texts[row[col]];
+		return line => {
+			const { rows } = JSON.parse(line);
+
+			for (const row of rows) {
+				for (const col of texts) {
+					if (typeof row[col] === 'number')
+						row[col] = this.texts[row[col]];
+				}
 			}
-			rows.push(row);
-		}
+			return rows;
+		};
 	}
 
-	read(line) {
+	addRows({ command, table }, text) {
+		const { intervals } = this.defined.get(`${command}.${table}`);
+
+		intervals[intervals.length - 1].lines.push(text);
+	}
+
+	/** @param {string} text */
+	read(text) {
+		const [, command, table] = ROWS_LINE.exec(text) || [];
+		const line = command ? { type: 'rows', command, table } : JSON.parse(text);
+
 		switch (line.type) {
 		case 'text':
 			return this.texts.push(line.text);
@@ -90,7 +126,7 @@ class Run {
 		case 'events':
 			return this.beginReport(line);
 		case 'rows':
-			return this.addRows(line);
+			return this.addRows(line, text);
 		}
 	}
 
@@ -145,7 +181,7 @@ async function readRecording(gzipped) {
 
 		rest = lines.pop();
 		for (const line of lines)
-			run.read(JSON.parse(line));
+			run.read(line);
 	}
 	return run.finish();
 }

@@ -42,23 +42,24 @@ function drawFinding(context, table, row, rank) {
 	const line = (label, ...content) => el('div.detail', el('span.muted', label), el('span', ...content));
 	const others = table.columns.filter(({ name, title }) =>
 		!FINDING_FIELDS.includes(name) && title && text(name));
-	const links = [...evidenceLinks(text('kind')),
-		...Number.isInteger(stack) ? stackLinks(context, stack, row[columnOf(table, 'pid')]) : []];
+	const evidence = line('Evidence');
 
+	context.whenDrawn.push(() => {
+		const links = [...evidenceLinks(text('kind')),
+			...Number.isInteger(stack) ? stackLinks(context, stack, row[columnOf(table, 'pid')]) : []];
+
+		evidence.replaceWith(...links.length ? [line('Evidence', ...links)] : []);
+	});
 	return el('div.card.wide.finding',
 		el('div.card-head', el('span.rank', String(rank + 1)), el('h3', text('subject')),
 			el('span.kind', text('kind'))),
 		el('p', text('evidence')),
 		...others.map(({ name, title }) => line(capitalized(title.replace(':', '').trim()), text(name))),
 		text('next') && line('Next', el('code', text('next'))),
-		links.length > 0 && line('Evidence', ...links));
+		evidence);
 }
 
-/**
- * Drawn after the rest, which it links to.
- * @param {Context} context
- * @param {Table} table
- */
+/** @param {Context} context @param {Table} table */
 function findingsView(context, table) {
 	const rows = mergeRows(table, ALL_TIME);
 
@@ -99,7 +100,7 @@ function trustView({ run }) {
 	const losses = lossesOf(run);
 	const boxes = [card('Losses and coverage'), card('Notes')];
 
-	/* Folded files and comparisons come without a host, and without any account of losses. */
+	/* A folded file has no host and no account of losses, and a comparison has its own. */
 	if (!run.table('run.host') || !hasRows(run.table('run.host')))
 		return [];
 	boxes[0].append(plainGrid(['collector', 'events lost', 'whole stacks'], losses.map(([command, lost]) =>
@@ -114,8 +115,11 @@ function trustView({ run }) {
  * @param {Run} run
  */
 function warningsOf(run) {
-	const lost = lossesOf(run).reduce((sum, [, causes]) => sum + magnitude(causes), 0);
-	const notes = recordsOf(run.table('run.notes'));
+	const sides = recordsOf(run.table('compare.runs'));
+	const losses = sides.length ? sides.map(side => side.lost) :
+		lossesOf(run).map(([, causes]) => magnitude(causes));
+	const lost = losses.reduce((sum, count) => sum + count, 0);
+	const notes = recordsOf(run.table(sides.length ? 'compare.run_notes' : 'run.notes'));
 	const skipped = notes.filter(({ kind }) => kind === 'skipped').map(note => note.collector);
 
 	return [
