@@ -7,7 +7,6 @@
 
 #include "cli/option_value.h"
 #include "cli/shared_options.h"
-#include "format/format.h"
 #include "util.h"
 
 #define MAX_ENTRIES 128
@@ -20,54 +19,11 @@ struct parser {
 	struct run_opts *opts;
 	void *state;
 	const struct option_def *positional; /* the next one */
+	struct usage_options options;
 	struct argp_option entries[MAX_ENTRIES];
 	const struct option_def *defs[MAX_ENTRIES];
 	size_t nr_entries;
-	char by_doc[256];
-	char format_doc[128];
 };
-
-static void append_words(char *text, size_t size, const char *words, const char *before)
-{
-	for (; *words; before = ", ") {
-		size_t used = strlen(text), length = strcspn(words, ",");
-
-		snprintf(text + used, size - used, "%s%.*s", before, (int)length, words);
-		words += length + !!words[length];
-	}
-}
-
-/* Two descriptions end in a list that depends on the collector. */
-static const char *describe(struct parser *parser, const struct option_def *def)
-{
-	const char *before = " ";
-
-	if (!strcmp(def->name, "by")) {
-		snprintf(parser->by_doc, sizeof(parser->by_doc), "%s", def->doc);
-		append_words(parser->by_doc, sizeof(parser->by_doc), parser->usage->keys, " ");
-		return parser->by_doc;
-	}
-	if (strcmp(def->name, "format") != 0)
-		return def->doc;
-	snprintf(parser->format_doc, sizeof(parser->format_doc), "%s", def->doc);
-	for (const struct format *const *format = formats; *format; format++) {
-		if ((*format)->needs_stacks && !(parser->usage->flags & TAKES_STACKS))
-			continue;
-		append_words(parser->format_doc, sizeof(parser->format_doc), (*format)->name,
-			     before);
-		before = ", ";
-	}
-	return parser->format_doc;
-}
-
-static const struct option_def *find_option(const struct option_def *options, const char *name)
-{
-	for (; options && options->name; options++) {
-		if (!strcmp(options->name, name))
-			return options;
-	}
-	return NULL;
-}
 
 static void add_entry(struct parser *parser, const struct option_def *def, struct argp_option entry)
 {
@@ -77,16 +33,20 @@ static void add_entry(struct parser *parser, const struct option_def *def, struc
 	parser->entries[parser->nr_entries++] = entry;
 }
 
-static void add_option(struct parser *parser, const struct option_def *def, char letter)
+static void add_option(struct parser *parser, const struct usage_option *option)
 {
-	int key = letter ?: FIRST_LONG_KEY + (int)parser->nr_entries;
+	const struct option_def *def = option->def;
 
+	if (option->title)
+		add_entry(parser, NULL, (struct argp_option){ .doc = option->title });
 	add_entry(parser, def,
-		  (struct argp_option){ .name = def->name,
-					.key = key,
-					.arg = def->arg,
-					.flags = def->doc ? 0 : OPTION_HIDDEN,
-					.doc = describe(parser, def) });
+		  (struct argp_option){
+			  .name = def->name,
+			  .key = option->letter ?: FIRST_LONG_KEY + (int)parser->nr_entries,
+			  .arg = def->arg,
+			  .flags = def->doc ? 0 : OPTION_HIDDEN,
+			  .doc = option->doc,
+		  });
 	if (def->alias)
 		add_entry(parser, def,
 			  (struct argp_option){ .name = def->alias,
@@ -94,46 +54,11 @@ static void add_option(struct parser *parser, const struct option_def *def, char
 						.flags = OPTION_ALIAS | OPTION_HIDDEN });
 }
 
-static bool is_shared(const char *name)
-{
-	for (const struct option_group *group = shared_option_groups; group->title; group++) {
-		if (find_option(group->options, name))
-			return true;
-	}
-	return false;
-}
-
-static bool is_offered(const struct usage *usage, const struct option_group *group,
-		       const struct option_def *def)
-{
-	return !(group->needs & ~usage->flags) && !list_has(usage->without, def->name) &&
-	       (usage->keys || strcmp(def->name, "by") != 0);
-}
-
-/* An option of the command's that has the name of a shared one only lends it a letter. */
 static void add_options(struct parser *parser)
 {
-	const struct usage *usage = parser->usage;
-	const struct option_def *def, *own;
-
-	for (def = usage->options; def && def->name; def++) {
-		if (!is_shared(def->name) || list_has(usage->without, def->name))
-			add_option(parser, def, def->key);
-	}
-	for (const struct option_group *group = shared_option_groups; group->title; group++) {
-		bool titled = false;
-
-		for (def = group->options; def->name; def++) {
-			if (!is_offered(usage, group, def))
-				continue;
-			if (!titled)
-				add_entry(parser, NULL,
-					  (struct argp_option){ .doc = group->title });
-			titled = true;
-			own = find_option(usage->options, def->name);
-			add_option(parser, def, (own ?: def)->key);
-		}
-	}
+	usage_list_options(parser->usage, &parser->options);
+	for (size_t i = 0; i < parser->options.nr; i++)
+		add_option(parser, &parser->options.list[i]);
 	/* bcc's tools take -h, where argp has only -?. */
 	add_entry(parser, NULL, (struct argp_option){ .key = 'h', .flags = OPTION_HIDDEN });
 }
@@ -215,10 +140,7 @@ void options_parse(const struct usage *usage, int argc, char **argv, struct run_
 	char args_doc[64], doc[4096];
 	struct argp argp = { parser.entries, parse_one, args_doc, doc, NULL, NULL, NULL };
 
-	snprintf(args_doc, sizeof(args_doc), "%s%s%s%s", usage->operands_doc ?: "",
-		 usage->flags & TAKES_DURATION ? "[DURATION] " : "",
-		 usage->flags & TAKES_INTERVAL ? "[INTERVAL [COUNT]] " : "",
-		 usage->flags & TAKES_TARGET ? "[-- COMMAND...]" : "");
+	usage_describe_operands(usage, args_doc, sizeof(args_doc));
 	snprintf(doc, sizeof(doc), "%s.\vExamples:\n%s", usage->summary, usage->examples);
 	*opts = default_run_opts;
 	if (usage->flags & TAKES_TARGET)

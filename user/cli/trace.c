@@ -123,14 +123,7 @@ static int run(struct trace *trace, struct session *session)
 int trace_main(const struct collector *collector, int argc, char **argv)
 {
 	struct trace trace = { .program = argv[0], .collector = collector };
-	const struct usage usage = {
-		.summary = collector->summary,
-		.examples = collector->examples,
-		.keys = collector->keys,
-		.flags = collector->flags,
-		.options = collector->options,
-		.default_duration_ns = collector->default_duration_ns,
-	};
+	const struct usage usage = usage_of(collector);
 	const struct listener listener = {
 		.ctx = &trace,
 		.started = announce,

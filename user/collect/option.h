@@ -30,7 +30,7 @@ struct option_def {
 	size_t offset;
 	bool shared;         /* the offset is into struct run_opts, not the collector's state */
 	const char *implies; /* the argument that a flag stands for: -P is --by pid */
-	const char *words;   /* that an OPTION_WORDS may hold; for --by, the collector's keys */
+	const char *words;   /* that an OPTION_WORDS may hold, and that the shell completes */
 	uint64_t min, max;   /* a max of 0 is no limit */
 	/* Returns NULL, or else what was expected: "a state name or a mask". */
 	const char *(*parse)(const char *arg, void *field);

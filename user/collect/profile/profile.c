@@ -56,7 +56,7 @@ static const struct option_def options[] = {
 	{ "include-idle", .key = 'I', FIELD(OPTION_FLAG, request.idle),
 	  .doc = "Sample idle CPUs too" },
 	{ "sort", .arg = "SHARE", FIELD(OPTION_CUSTOM, sort_by_total), .parse = parse_sort,
-	  .doc = "Order functions by self or total (self)" },
+	  .words = "self,total", .doc = "Order functions by self or total (self)" },
 	{ "annotations", .key = 'a', SHARED_FIELD(OPTION_FLAG, stacks.annotate),
 	  .doc = "Put '_[k]' after kernel frames" },
 	{ OPTION_USER_STACKS },

@@ -37,6 +37,7 @@ static const struct option_def options[] = {
 	{ "max-block-time", .key = 'M', .arg = "USECS", FIELD(OPTION_USECS, max_ns),
 	  .doc = "Only waits of at most this long" },
 	{ "state", .arg = "STATES", FIELD(OPTION_CUSTOM, states), .parse = wait_states_parse,
+	  .words = "io,sleep,preempted",
 	  .doc = "Only these waits: io, sleep, preempted, or a mask of task states (0 is preempted)" },
 	{ "wakers", FIELD(OPTION_FLAG, wakers), .doc = "Add the stack of whoever ended each wait" },
 	{},
