@@ -70,15 +70,17 @@ debian_apt() {
 	"$1" -c "$DEBIAN_DIR/apt.conf" "${@:2}"
 }
 
-# debian_unpack DIR PACKAGE...: those packages alone.
+# debian_unpack DIR PACKAGE...: those packages alone, and a database of them for dpkg-query.
 debian_unpack() {
-	local dest=$1 debs deb
+	local dest=$1 database=$1/var/lib/dpkg debs deb
 
 	debs=$(mktemp -d "$DEBIAN_DIR/debs.XXXXXX")
 	(cd "$debs" && debian_apt apt-get -qq download "${@:2}")
-	mkdir -p "$dest"
+	mkdir -p "$database/info"
 	for deb in "$debs"/*.deb; do
-		dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C "$dest"
+		dpkg-deb --fsys-tarfile "$deb" | tar -xv --keep-directory-symlink -C "$dest" |
+			sed 's|^\./$|./.|; s|^\.||' > "$database/info/$(dpkg-deb -f "$deb" Package).list"
+		printf '%s\nStatus: install ok unpacked\n\n' "$(dpkg-deb -f "$deb")" >> "$database/status"
 	done
 	rm -r "$debs"
 }
