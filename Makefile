@@ -2,7 +2,6 @@
 VERSION := 0.1.0
 
 O       ?= build
-PREFIX  ?= /usr/local
 CFLAGS  ?= -O2 -g
 CLANG   ?= clang
 # The folder that holds dygraph.min.js, which the HTML format embeds.
@@ -45,7 +44,7 @@ LINK_RECORD := $(call record,link,$(LDFLAGS) $(ASP_LDLIBS) $(OBJECTS))
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all install uninstall clean
+.PHONY: all clean
 
 all: $(O)/bin/asp $(COMMANDS:%=$(O)/bin/asp-%)
 
@@ -94,25 +93,17 @@ $(O)/libasp.a: $(OBJECTS) $(LINK_RECORD)
 	$(call step,AR)
 	$(Q)rm -f $@ && $(AR) qcs $@ $(OBJECTS)
 
+# The map tells packaging/notices whose code is in the binary.
 $(O)/bin/asp: $(O)/user/main.o $(O)/libasp.a
 	$(call step,LINK)
-	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(ASP_LDLIBS) -o $@
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(ASP_LDLIBS) -Wl,-Map=$(O)/asp.map -o $@
 
 $(O)/bin/asp-%: | $(O)/bin/asp
 	$(Q)ln -sf asp $@
 
-BINDIR = $(DESTDIR)$(PREFIX)/bin
-
-install: all
-	install -D -m 755 $(O)/bin/asp '$(BINDIR)/asp'
-	for name in $(COMMANDS); do ln -sf asp '$(BINDIR)'/asp-$$name; done
-
-uninstall:
-	rm -f '$(BINDIR)/asp' $(COMMANDS:%='$(BINDIR)/asp-%')
-
 clean:
 	rm -rf $(O)
 
-include scripts/static.mk scripts/lint.mk tests/tests.mk
+include scripts/static.mk packaging/packaging.mk scripts/lint.mk tests/tests.mk
 
--include $(shell find $(O)/bpf $(O)/user $(O)/tests -name '*.d' 2>/dev/null)
+-include $(shell find $(O)/bpf $(O)/packaging $(O)/user $(O)/tests -name '*.d' 2>/dev/null)

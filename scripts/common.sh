@@ -25,3 +25,8 @@ as_root() {
 packages() {
 	(cd scripts/packages && sed '/^#/d; /^$/d' "$@")
 }
+
+# The time that pages and packages bear, so that one commit always gives the same files.
+release_time() {
+	echo "${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2> /dev/null || date +%s)}"
+}

@@ -3,7 +3,7 @@
 
 .PHONY: lint lint-build lint-format lint-tidy lint-shell lint-python lint-js format
 
-ALL_FILES = $(shell find .ci bpf scripts tests user -name __pycache__ -prune -o -type f -print)
+ALL_FILES = $(shell find .ci bpf packaging scripts tests user -name __pycache__ -prune -o -type f -print)
 LINTED    = $(or $(FILES),$(ALL_FILES))
 
 with-first-line = $(shell awk 'FNR == 1 && /$(1)/ { print FILENAME } { nextfile }' $(LINTED))

@@ -36,7 +36,7 @@ STATIC_LDLIBS   = $(if $(ELFUTILS_BROKEN),$(filter-out -ldw -lelf,$(ASP_LDLIBS))
 $(O)/static/asp: $(O)/user/main.o $(O)/libasp.a
 	$(call step,LINK)
 	$(Q)$(CC) -static -Wl,--strip-debug $(CFLAGS) $(LDFLAGS) $^ $(SYSROOT_LIBS) \
-		-Wl,--start-group $(STATIC_LDLIBS) -Wl,--end-group -o $@
+		-Wl,--start-group $(STATIC_LDLIBS) -Wl,--end-group -Wl,-Map=$@.map -o $@
 
 ifeq ($(call debian-arch,$(ARCH)),$(CC_ARCH))
 static: $(O)/static/asp
