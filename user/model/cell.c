@@ -38,8 +38,12 @@ double cell_magnitude(const struct column *column, const struct cell *cell)
 
 static int64_t merge_integers(enum merge merge, const struct cell *cell, const struct cell *from)
 {
+	int64_t sum;
+
+	if (merge == MERGE_SUM && __builtin_add_overflow(cell->integer, from->integer, &sum))
+		return from->integer < 0 ? INT64_MIN : INT64_MAX;
 	if (merge == MERGE_SUM)
-		return cell->integer + from->integer;
+		return sum;
 	if (merge == MERGE_MAX && cell->count)
 		return MAX(cell->integer, from->integer);
 	return from->integer;

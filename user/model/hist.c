@@ -51,7 +51,7 @@ uint64_t hist_slot_high(const struct hist *hist, size_t slot)
 
 uint64_t hist_percentile(const struct hist *hist, double percent)
 {
-	uint64_t rank = MAX(1, (uint64_t)ceil((double)hist->count * percent / 100));
+	uint64_t rank = MAX(1, (uint64_t)fmin(ceil((double)hist->count * percent / 100), 0x1p63));
 
 	if (rank >= hist->count)
 		return hist->max;
