@@ -3,11 +3,13 @@
 
 .PHONY: bench test test-unit test-live test-vm test-programs guest-programs workloads
 
-UNITS := $(patsubst %.c,$(O)/%,$(wildcard tests/unit/test_*.c))
+include tests/sanitize/sanitize.mk tests/fuzz/fuzz.mk
 
-$(O)/tests/unit/%: $(O)/tests/unit/%.o $(O)/libasp.a
+UNITS := $(patsubst %.c,$(TESTED)/%,$(wildcard tests/unit/test_*.c)) $(REPLAYS)
+
+$(TESTED)/tests/unit/%: $(TESTED)/tests/unit/%.o $(TESTED)/libasp.a
 	$(call step,LINK)
-	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ -lcmocka $(ASP_LDLIBS) -o $@
+	$(Q)$(LINK_TESTED) $^ -lcmocka $(ASP_LDLIBS) -o $@
 
 $(O)/tests/bench/empty_probe: $(O)/tests/bench/empty_probe.o
 	$(call step,LINK)
@@ -20,8 +22,8 @@ test-programs: $(UNITS) workloads $(O)/tests/bench/empty_probe
 test-unit: $(if $(T),$(foreach unit,$(UNITS),$(if $(findstring $(T),$(notdir $(unit))),$(unit))),$(UNITS))
 	$(Q)tests/unit/run $^
 
-test-live: all workloads
-	$(Q)ASP_BUILD=$(O) tests/live/run $(if $(T),-k '$(T)') $(if $(V),-v)
+test-live: all workloads $(if $(SANITIZE),sanitized)
+	$(Q)ASP_BUILD=$(O) ASP_SANITIZE=$(SANITIZE) tests/live/run $(if $(T),-k '$(T)') $(if $(V),-v)
 
 guest-programs: $(O)/static/asp workloads
 

@@ -11,7 +11,7 @@ from _pytest.runner import runtestprotocol
 pytest.register_assert_rewrite("harness")
 
 from guests import GUESTS  # noqa: E402
-from harness import PLACE, SLOWDOWN, scope  # noqa: E402
+from harness import PLACE, SLOWDOWN, sanitizer, scope  # noqa: E402
 
 TIMEOUT_SECONDS = 60
 
@@ -62,11 +62,14 @@ def attempt(item, nextitem):
 
 
 def pytest_runtest_protocol(item, nextitem):
-    """A stall of the machine can spoil any one measurement, so a test gets a second try."""
+    """A stall of the machine can spoil any one measurement, so a test gets a second try.
+
+    A sanitizer's report is no such accident.
+    """
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     reports = attempt(item, nextitem)
     failure = next((report for report in reports if report.failed), None)
-    if failure:
+    if failure and not any(hasattr(report, "sanitizer") for report in reports):
         reports = attempt(item, nextitem)
         cause = next((line for line in failure.longreprtext.split("\n") if line[:2] == "E "), "")
         item.config.get_terminal_writer().line(f"\nsecond try: {item.nodeid} after {cause[:300]}")
@@ -82,6 +85,8 @@ def pytest_runtest_makereport():
     if report.skipped:
         report.outcome = "failed"
         report.longrepr = f"a live test may not skip: {report.longrepr}"
+    if report.when == "teardown" and (faults := sanitizer.take_reports()):
+        report.outcome, report.longrepr, report.sanitizer = "failed", faults, True
     if report.failed:
         report.sections += scope.transcripts()
 
@@ -93,8 +98,10 @@ def module_scope():
 
 
 @pytest.fixture(autouse=True)
-def function_scope():
+def function_scope(request):
     with scope.Scope():
+        if request.node.get_closest_marker("unsanitized"):
+            sanitizer.use_ordinary_build()
         yield
 
 

@@ -271,6 +271,7 @@ def test_stacks_name_the_code_that_submitted():
     assert found == {"read_block": 60, "write_block": 40}
 
 
+@pytest.mark.unsanitized
 def test_stacks_keep_to_the_budget_and_still_add_up():
     def cpu_seconds():
         return int(open(f"/proc/{tracer.pid}/schedstat").read().split()[0]) / 1e9

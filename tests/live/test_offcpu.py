@@ -142,6 +142,7 @@ def test_brief_processes_that_go_unsampled_come_with_the_remedy():
     assert "raise --budget" in result.stderr
 
 
+@pytest.mark.unsanitized
 def test_the_budget_caps_asps_own_cpu():
     assert own_cpu_share("--budget", "2") < 0.02 < own_cpu_share("--exact")
 
@@ -259,6 +260,7 @@ def test_stock_redis_has_whole_stacks_and_a_flame_graph(tmp_path):
     assert any(text.startswith("aeMain") for text in texts)
 
 
+@pytest.mark.unsanitized
 def test_one_process_takes_under_64_mb():
     tracer = trace("offcpu", ready("slow-rally", 0), "--interval", "100ms")
     tracer.expect("{")

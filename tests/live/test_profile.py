@@ -141,6 +141,7 @@ def test_a_period_weighs_each_sample():
 
 
 @pytest.mark.guest("host", "6.1-amd64")
+@pytest.mark.unsanitized
 def test_a_flood_is_thinned_to_the_budget_and_still_adds_up():
     faults = 20_000 if IN_GUEST else 150_000
     done = profile_burn("faults", faults, "-e", "page-faults", "--budget", 1, *JSON)
