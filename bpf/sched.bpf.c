@@ -17,7 +17,7 @@ __u64 sleepers_quantum_ns;
 
 static __always_inline __u64 clock_if_needed(void)
 {
-	return views.summaries || views.runq.blame ? bpf_ktime_get_ns() : 0;
+	return views.summaries ? bpf_ktime_get_ns() : 0;
 }
 
 static __always_inline void switch_out(void *ctx, struct thread *thread, struct task_struct *task,
@@ -54,7 +54,7 @@ static __always_inline void switch_in(struct thread *thread, struct task_struct 
 		/* The kernel counts no wait for a task preempted on its way to sleep. */
 		if (views.runq.enabled && matches && epoch_is_open(epoch) &&
 		    task->sched_info.last_queued)
-			runq_wait_ended(task, prev, thread, &wait, epoch);
+			runq_wait_ended(task, prev, thread, &wait, epoch, true);
 		thread->run_delay += wait.runnable_ns;
 		thread->seen_delay = thread->run_delay;
 		thread->seen_waits = task->sched_info.pcount + !!task->sched_info.last_queued;
@@ -70,14 +70,14 @@ static __always_inline void switch_in(struct thread *thread, struct task_struct 
 		if (offcpu_ns || (thread->out_ns && thread->closed.open_wait == thread->out_ns))
 			offcpu_wait_ended(thread, task, wait_length(thread, window, now_ns),
 					  offcpu_ns);
-		if (views.states.locks)
+		if (views.states.locks && thread->open.states.open_lock.address)
 			states_lock_wait_ended(thread);
 		thread->out_ns = 0;
 	}
 }
 
-SEC("tp_btf/sched_switch")
-int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_struct *next)
+static __always_inline void switch_threads(void *ctx, bool preempt, struct task_struct *prev,
+					   struct task_struct *next)
 {
 	bool wants_prev = (views.summaries || views.throttling) && prev->pid;
 	struct thread *leaving = wants_prev ? thread_of(prev) : NULL;
@@ -86,29 +86,35 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
 	__u64 now_ns;
 	__u32 epoch;
 
-	if (views.states.counters)
-		counters_charge(prev);
-	/* Threads that are not the target pay for two lookups, and not even for the clock. */
-	if (!leaving && !views.runq.blame) {
+	/* Threads that are not the target do not even pay for the clock. */
+	if (!leaving) {
 		barrier_var(arriving); /* or clang ORs the pointers, which the verifier refuses */
 		if (!arriving)
-			return 0;
+			return;
 	}
 	window = window_get();
 	if (!window)
-		return 0;
+		return;
 	epoch = READ_ONCE(window->epoch);
 	now_ns = clock_if_needed();
-	if (views.runq.blame)
-		blame_note_runner(prev, 0);
 	if (leaving)
 		switch_out(ctx, leaving, prev,
 			   switch_out_state(ctx, views.has_prev_state, preempt, prev), window,
 			   epoch, now_ns);
 	if (arriving)
 		switch_in(arriving, next, prev, window, epoch, now_ns);
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_struct *next)
+{
+	if (views.states.counters)
+		counters_charge(prev);
 	if (views.runq.blame)
-		blame_note_runner(next, now_ns);
+		blame_note_leaving(prev);
+	switch_threads(ctx, preempt, prev, next);
+	if (views.runq.blame)
+		blame_note_arriving(next);
 	return 0;
 }
 
@@ -165,7 +171,7 @@ int BPF_PROG(on_migrate, struct task_struct *task, int cpu)
 	if (wait.runnable_ns <= thread->moved_ns)
 		return 0;
 	if (views.runq.blame && epoch && target_matches(task))
-		blame_wait(task, thread, &wait, epoch);
+		blame_wait(task, thread, &wait, epoch, false);
 	thread->moved_ns = wait.runnable_ns;
 	thread->moved_throttled_ns = wait.throttled_ns;
 	destination = task_cfs_rq_on(task, cpu);
@@ -187,6 +193,7 @@ static __always_inline struct thread *enroll(struct task_struct *task)
 		count_lost(LOST_NO_STORAGE);
 	if (!thread || thread->id)
 		return NULL;
+	thread->dice = bpf_get_prandom_u32();
 	thread->epoch = READ_ONCE(window->epoch);
 	thread->since_ns = bpf_ktime_get_ns();
 	thread->id = thread->since_ns ^ (__u64)task->pid << 42;
@@ -194,6 +201,7 @@ static __always_inline struct thread *enroll(struct task_struct *task)
 	thread->seen_waits = task->sched_info.pcount;
 	if (views.states.enabled)
 		states_mark(thread, task);
+	sieve_add(task);
 	return thread;
 }
 
@@ -320,7 +328,7 @@ int describe_sleepers(struct bpf_iter__task *ctx)
 	length_ns = wait_length(thread, window, bpf_ktime_get_ns());
 	if (wait > sleepers_since_ns || wait == thread->caught_wait ||
 	    !offcpu_wants(thread, task, length_ns) || !target_matches(task) ||
-	    !chance(length_ns, sleepers_quantum_ns))
+	    !chance(bpf_get_prandom_u32(), length_ns, sleepers_quantum_ns))
 		return 0;
 	thread->described_wait = wait;
 	wait_sample_fill(&sleeper.wait, RECORD_WAIT_BEGUN, thread, task);
@@ -398,6 +406,6 @@ int count_starved(struct bpf_iter__task *ctx)
 		return 0;
 	thread->run_delay += wait.runnable_ns;
 	wait.runnable_ns = min(wait.runnable_ns, closing_ns - window_opened_ns());
-	runq_wait_ended(task, task_rq(task)->curr, thread, &wait, epoch);
+	runq_wait_ended(task, task_rq(task)->curr, thread, &wait, epoch, false);
 	return 0;
 }

@@ -2,13 +2,14 @@
 /* Who held the CPU while a thread waited for it. */
 #pragma once
 
+#include "local_rows.bpf.h"
 #include "sched_thread.bpf.h"
 
 #define HISTORY_SIZE 64
 #define SCALE_BITS 10
 
 struct run {
-	__u64 start_ns;
+	__u64 start_ns; /* by the run queue's clock, which also times the waits */
 	struct holder holder;
 	struct task_label label;
 };
@@ -27,6 +28,7 @@ struct {
 	__type(value, struct history);
 } histories SEC(".maps");
 
+PERCPU_TALLY(blame_rows) blame_local SEC(".maps");
 TALLY(struct blame_key, struct blame_value, 1) blame SEC(".maps");
 
 static __always_inline void history_add(struct history *history, struct task_struct *task,
@@ -47,14 +49,26 @@ static __always_inline void history_add(struct history *history, struct task_str
 	task_label_fill(&run->label, task, BY_PID);
 }
 
-/* Called for the task leaving, which may have been renamed, and then for the one arriving. */
-static __noinline void blame_note_runner(struct task_struct *task, __u64 start_ns)
+static __always_inline struct history *history_of(struct rq *rq)
 {
-	struct history *history =
-		bpf_map_lookup_elem(&histories, &(__u32){ bpf_get_smp_processor_id() });
+	return bpf_map_lookup_elem(&histories, &(__u32){ rq->cpu });
+}
+
+/* For a task that is leaving, which may have been renamed or have arrived unseen. */
+static __always_inline void blame_note_leaving(struct task_struct *task)
+{
+	struct history *history = history_of(task_rq(task));
 
 	if (history)
-		history_add(history, task, start_ns);
+		history_add(history, task, 0);
+}
+
+static __always_inline void blame_note_arriving(struct task_struct *task)
+{
+	struct history *history = history_of(task_rq(task));
+
+	if (history)
+		history_add(history, task, task_rq(task)->clock);
 }
 
 struct victim {
@@ -97,27 +111,59 @@ static __always_inline void blame_runs(struct victim *victim, const struct histo
 	}
 }
 
-/* Charges the part of a wait that was spent on the CPU that @task is on now. */
-static __noinline void blame_wait(struct task_struct *task, const struct thread *thread,
-				  const struct wait *wait, __u32 epoch)
+static __noinline void blame_split(struct victim *victim, struct rq *rq, __u64 length_ns,
+				   __u64 throttled_ns)
 {
-	__u32 cpu = task_rq(task)->cpu;
-	const struct history *history = bpf_map_lookup_elem(&histories, &cpu);
+	const struct history *history = history_of(rq);
+	__u64 now_ns = rq->clock;
+
+	if (throttled_ns)
+		blame_charge(victim, &(struct run){ .holder.cause = BLAME_THROTTLED },
+			     throttled_ns);
+	if (history)
+		blame_runs(victim, history, now_ns - (length_ns - throttled_ns), now_ns);
+}
+
+/* Nearly every wait lies within one run. Returns whether this one did, and has been charged. */
+static __always_inline bool blame_latest_run(struct victim *victim, struct rq *rq, __u64 length_ns)
+{
+	const struct history *history = history_of(rq);
+	struct blame_value *value;
+	const struct run *run;
+
+	if (!history)
+		return false;
+	run = &history->runs[(history->count - 1) % HISTORY_SIZE];
+	if (run->start_ns + length_ns > rq->clock)
+		return false;
+	victim->key.holder = run->holder;
+	value = local_row(&blame_local, &victim->key);
+	if (!value)
+		return false;
+	value->label = victim->label;
+	value->holder_label = run->label;
+	value->time_ns += length_ns;
+	return true;
+}
+
+/* Charges the part of a wait that was spent on the CPU that @task is on now. */
+static __always_inline void blame_wait(struct task_struct *task, const struct thread *thread,
+				       const struct wait *wait, __u32 epoch, const bool in_switch)
+{
+	struct rq *rq = task_rq(task);
 	__u64 here_ns, throttled_ns;
 	struct victim victim;
 
-	if (!history || wait->runnable_ns <= thread->moved_ns)
+	if (wait->runnable_ns <= thread->moved_ns)
 		return;
-	here_ns = min(wait->runnable_ns - thread->moved_ns, wait->now_ns - window_opened_ns());
+	here_ns = wait_clip(wait->runnable_ns - thread->moved_ns);
 	throttled_ns = min(wait->throttled_ns - thread->moved_throttled_ns, here_ns);
 
 	__builtin_memset(&victim, 0, sizeof(victim));
 	victim.key.epoch = epoch;
-	task_key_fill(&victim.key.task, task, target.by);
-	victim.key.task.cpu = target.by & BY_CPU ? cpu : 0;
+	task_key_fill(&victim.key.task, task, target.by & ~BY_CPU);
+	victim.key.task.cpu = target.by & BY_CPU ? rq->cpu : 0;
 	task_label_fill(&victim.label, task, target.by);
-	if (throttled_ns)
-		blame_charge(&victim, &(struct run){ .holder.cause = BLAME_THROTTLED },
-			     throttled_ns);
-	blame_runs(&victim, history, wait->now_ns - (here_ns - throttled_ns), wait->now_ns);
+	if (!in_switch || throttled_ns || !blame_latest_run(&victim, rq, here_ns))
+		blame_split(&victim, rq, here_ns, throttled_ns);
 }

@@ -49,10 +49,17 @@ static __always_inline bool offcpu_wants(const struct thread *thread, struct tas
 	       length_ns <= views.offcpu.max_ns;
 }
 
-static __always_inline bool chance(__u64 odds_ns, __u64 quantum)
+/* Knuth's linear congruential generator, which takes no helper call. */
+static __always_inline __u32 roll(struct thread *thread)
+{
+	thread->dice = thread->dice * 6364136223846793005 + 1442695040888963407;
+	return thread->dice >> 32;
+}
+
+static __always_inline bool chance(__u32 random, __u64 odds_ns, __u64 quantum)
 {
 	/* The quantum stays below 2^40, so this cannot overflow. */
-	return odds_ns >= quantum || (bpf_get_prandom_u32() >> 8) * quantum >> 24 < odds_ns;
+	return odds_ns >= quantum || (random >> 8) * quantum >> 24 < odds_ns;
 }
 
 /* Decides for the current wait. A filling ring raises the quantum before asp can react. */
@@ -65,7 +72,7 @@ static __always_inline bool offcpu_decide(struct thread *thread, __u64 odds_ns)
 		quantum = min(quantum, MIN_QUANTUM_NS);
 	thread->decided_wait = thread->out_ns;
 	thread->odds_ns = odds_ns;
-	thread->sampled = chance(odds_ns, quantum);
+	thread->sampled = chance(roll(thread), odds_ns, quantum);
 	if (!thread->sampled)
 		return false;
 	thread->quantum_ns = quantum;
@@ -74,7 +81,7 @@ static __always_inline bool offcpu_decide(struct thread *thread, __u64 odds_ns)
 		return true;
 	raised = min(quantum << (fill - 16) / 2, 1ULL << 39);
 	thread->quantum_ns = raised;
-	thread->sampled = chance(max(odds_ns, quantum), raised);
+	thread->sampled = chance(roll(thread), max(odds_ns, quantum), raised);
 	return thread->sampled;
 }
 

@@ -4,6 +4,7 @@
 
 #include "common.h"
 #include "hist_layout.h"
+#include "local_rows.h"
 #include "sched_states.h"
 #include "stack.h"
 
@@ -70,6 +71,8 @@ struct runq_value {
 	struct raw_hist hist;
 };
 
+typedef LOCAL_ROWS(struct runq_key, struct runq_value, 8) runq_rows;
+
 enum blame_cause {
 	BLAME_UNKNOWN,
 	BLAME_PROCESS,
@@ -94,6 +97,8 @@ struct blame_value {
 	struct task_label holder_label;
 	__u64 time_ns;
 };
+
+typedef LOCAL_ROWS(struct blame_key, struct blame_value, 32) blame_rows;
 
 /* One thread's times within one epoch. */
 struct thread_times {

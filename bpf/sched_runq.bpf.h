@@ -5,12 +5,24 @@
 #include "hist.bpf.h"
 #include "sched_blame.bpf.h"
 
-#define CLIP_ABOVE_NS 1000000
-
 PERCPU_TALLY(struct raw_hist) runq_overall SEC(".maps");
+PERCPU_TALLY(runq_rows) runq_local SEC(".maps");
 TALLY(struct runq_key, struct runq_value, 1) runq_grouped SEC(".maps");
 
-static __always_inline void runq_count(struct task_struct *task, __u64 latency_ns, __u32 epoch)
+static __noinline void runq_count_shared(const struct runq_key *key, struct task_struct *task,
+					 __u64 latency_ns)
+{
+	struct runq_value *value = tally_get(&runq_grouped, key);
+
+	if (!value)
+		return;
+	task_label_fill(&value->label, task, target.by);
+	hist_record(&value->hist, latency_ns);
+}
+
+/* @in_switch says that nothing can interrupt the caller, which may thus use its CPU's rows. */
+static __always_inline void runq_count(struct task_struct *task, __u64 latency_ns, __u32 epoch,
+				       const bool in_switch)
 {
 	struct runq_value *value;
 	struct raw_hist *hist;
@@ -27,11 +39,13 @@ static __always_inline void runq_count(struct task_struct *task, __u64 latency_n
 	task_key_fill(&key.task, task, target.by & ~BY_CPU);
 	if (target.by & BY_CPU)
 		key.task.cpu = task_rq(task)->cpu;
-	value = tally_get(&runq_grouped, &key);
-	if (!value)
+	value = in_switch ? local_row(&runq_local, &key) : NULL;
+	if (!value) {
+		runq_count_shared(&key, task, latency_ns);
 		return;
+	}
 	task_label_fill(&value->label, task, target.by);
-	hist_record(&value->hist, latency_ns);
+	hist_record_local(&value->hist, latency_ns);
 }
 
 static __always_inline bool runq_is_slow(__u64 latency_ns)
@@ -62,17 +76,6 @@ static __noinline void runq_list(struct task_struct *task, struct task_struct *p
 	ring_submit(&sched_ring, event);
 }
 
-/* Only a wait this long is worth a look at the clock, to see if it began before the window. */
-static __always_inline __u64 runq_clip(__u64 latency_ns)
-{
-	__u64 window_ns;
-
-	if (latency_ns <= CLIP_ABOVE_NS)
-		return latency_ns;
-	window_ns = bpf_ktime_get_ns() - window_opened_ns();
-	return min(latency_ns, window_ns);
-}
-
 /*
  * The probe can miss a switch, but the scheduler still counts and times the wait. Several in a
  * row count as one. Returns the length of the wait that is ending now.
@@ -81,9 +84,9 @@ static __noinline __u64 runq_recover(struct task_struct *task, const struct thre
 				     __u32 epoch)
 {
 	__u64 delay = max(task->sched_info.run_delay, thread->seen_delay);
-	__u64 latency_ns = runq_clip(delay - thread->seen_delay);
+	__u64 latency_ns = wait_clip(delay - thread->seen_delay);
 
-	runq_count(task, latency_ns, epoch);
+	runq_count(task, latency_ns, epoch, false);
 	if (runq_is_slow(latency_ns))
 		runq_list(task, NULL, latency_ns, 0);
 	return task_run_delay(task) - task->sched_info.run_delay;
@@ -92,16 +95,16 @@ static __noinline __u64 runq_recover(struct task_struct *task, const struct thre
 /* @prev is the task that has the CPU until now. */
 static __always_inline void runq_wait_ended(struct task_struct *task, struct task_struct *prev,
 					    const struct thread *thread, const struct wait *wait,
-					    __u32 epoch)
+					    __u32 epoch, const bool in_switch)
 {
 	__u64 latency_ns = wait->runnable_ns;
 
 	if (task->sched_info.pcount > thread->seen_waits)
 		latency_ns = runq_recover(task, thread, epoch);
-	latency_ns = runq_clip(latency_ns);
-	runq_count(task, latency_ns, epoch);
+	latency_ns = wait_clip(latency_ns);
+	runq_count(task, latency_ns, epoch, in_switch);
 	if (runq_is_slow(latency_ns))
 		runq_list(task, prev, latency_ns, wait->throttled_ns);
 	if (views.runq.blame)
-		blame_wait(task, thread, wait, epoch);
+		blame_wait(task, thread, wait, epoch, in_switch);
 }

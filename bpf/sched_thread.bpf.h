@@ -6,6 +6,9 @@
 #include "sched_probe.h"
 #include "target.bpf.h"
 
+#define SIEVE_SIZE 65536
+#define CLIP_ABOVE_NS 1000000
+
 const volatile struct sched_config views;
 
 struct thread {
@@ -22,6 +25,7 @@ struct thread {
 	struct thread_times open;
 
 	/* The wait's chance of being sampled, if that was decided before its end. */
+	__u64 dice;
 	__u64 decided_wait;
 	__u64 odds_ns;
 	__u64 quantum_ns;
@@ -52,8 +56,22 @@ struct {
 
 RING(1 << 20) sched_ring SEC(".maps");
 
+/* By TID, whether a task may have a record: with named targets, the rest are spared the lookup. */
+static bool sieve[SIEVE_SIZE];
+
+/* For asp, which then attaches the wakeup hook. Most loads never need it. */
+bool saw_throttling;
+
+static __always_inline void sieve_add(struct task_struct *task)
+{
+	/* An exec gives a thread its leader's TID. */
+	sieve[(__u32)task->pid % SIEVE_SIZE] = sieve[(__u32)task->tgid % SIEVE_SIZE] = true;
+}
+
 static __always_inline struct thread *thread_of(struct task_struct *task)
 {
+	if (target.marked_only && !sieve[(__u32)task->pid % SIEVE_SIZE])
+		return NULL;
 	return bpf_task_storage_get(&threads, task, NULL, 0);
 }
 
@@ -70,8 +88,12 @@ static __always_inline void throttle_mark(struct thread *thread, struct task_str
 	struct cfs_rq *cfs_rq = task->se.cfs_rq;
 
 	thread->throttle_queue = (__u64)cfs_rq;
-	thread->throttle_base_ns =
-		cfs_rq_was_ever_throttled(cfs_rq) ? cfs_rq_throttled_ns(cfs_rq) : 0;
+	thread->throttle_base_ns = 0;
+	if (!cfs_rq_was_ever_throttled(cfs_rq))
+		return;
+	thread->throttle_base_ns = cfs_rq_throttled_ns(cfs_rq);
+	if (!saw_throttling)
+		saw_throttling = true;
 }
 
 /* Of the last @runnable_ns, all spent on the run queue that @task is on now. */
@@ -102,6 +124,17 @@ static __always_inline struct wait wait_of(const struct thread *thread, struct t
 			thread->moved_throttled_ns +
 			throttle_since_mark(thread, task, wait.runnable_ns - thread->moved_ns);
 	return wait;
+}
+
+/* Only a wait this long is worth a look at the clock, to see if it began before the window. */
+static __always_inline __u64 wait_clip(__u64 length_ns)
+{
+	__u64 window_ns;
+
+	if (length_ns <= CLIP_ABOVE_NS)
+		return length_ns;
+	window_ns = bpf_ktime_get_ns() - window_opened_ns();
+	return min(length_ns, window_ns);
 }
 
 /* A sleeper whose dequeue is delayed can gather run_delay, though it was not runnable until now. */

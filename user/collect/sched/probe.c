@@ -112,6 +112,7 @@ static void choose_programs(struct sched_probe *probe)
 	bpf_program__set_autoload(skel->progs.on_finish_switch, false);
 	bpf_program__set_autoload(skel->progs.on_waking, config->offcpu.wakers);
 	bpf_program__set_autoload(skel->progs.on_wakeup, config->throttling || config->wakeups);
+	bpf_program__set_autoattach(skel->progs.on_wakeup, config->wakeups);
 	bpf_program__set_autoload(skel->progs.on_migrate, config->throttling);
 	bpf_program__set_autoload(skel->progs.on_exec, session_child(probe->session));
 	bpf_program__set_autoload(skel->progs.on_exit, config->summaries);
@@ -147,6 +148,18 @@ static int size_maps(struct sched_probe *probe)
 	return err;
 }
 
+/* Until a quota has throttled a target, the wakeup hook would have nothing to note. */
+static int probe_poll(void *state)
+{
+	struct sched_probe *probe = state;
+	struct sched_bpf *skel = probe->skel;
+
+	if (!skel->bss->saw_throttling || skel->links.on_wakeup)
+		return 0;
+	skel->links.on_wakeup = bpf_program__attach(skel->progs.on_wakeup);
+	return skel->links.on_wakeup ? 0 : tracer_fail(probe->tracer, -errno, "attach to sched_wakeup");
+}
+
 static int probe_load(void *state)
 {
 	struct sched_probe *probe = state;
@@ -160,8 +173,8 @@ static int probe_load(void *state)
 	skel = probe->skel = sched_bpf__open_opts(tracer_open_opts(probe->tracer));
 	if (!skel)
 		return -errno;
-	probe->config.wakeups = probe->config.states.enabled ||
-				(probe->config.runq.enabled && sleepers_gather_delay(probe));
+	probe->config.wakeups = (probe->config.states.enabled || probe->config.runq.enabled) &&
+				sleepers_gather_delay(probe);
 	choose_programs(probe);
 	if (probe->config.offcpu.enabled)
 		choose_capture_point(probe, symbol, sizeof(symbol));
@@ -180,7 +193,7 @@ static int probe_load(void *state)
 			return tracer_fail(probe->tracer, -errno, "attach to finish_task_switch");
 	}
 	return tracer_watch_ring(probe->tracer, skel->maps.sched_ring, dispatch, probe)
-		       ?: iterator_run(skel->links.enroll_all, 0, NULL, NULL);
+		       ?: iterator_run(skel->links.enroll_all, 0, NULL, NULL) ?: probe_poll(probe);
 }
 
 void sched_probe_settle_counters(const struct sched_probe *probe)
@@ -228,6 +241,7 @@ static const struct collector sched_source = {
 	.state_size = sizeof(struct sched_probe),
 	.open = probe_open,
 	.load = probe_load,
+	.poll = probe_poll,
 	.read = probe_read,
 	.close = probe_close,
 };
