@@ -16,6 +16,9 @@
 
 #define PF_KTHREAD 0x00200000
 #define PF_IO_WORKER 0x00000010
+#define PF_USER_WORKER 0x00004000
+/* The workers of io_uring and vhost belong to a process, but run only kernel code. */
+#define PF_NO_USER_CODE (PF_KTHREAD | PF_IO_WORKER | PF_USER_WORKER)
 
 #define TALLY_VALUE_MAX 8192
 

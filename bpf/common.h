@@ -24,6 +24,7 @@ enum lost_cause {
 	LOST_RING_FULL,
 	LOST_MAP_FULL,
 	LOST_NO_STORAGE, /* the kernel could not allocate a record for a task or socket */
+	LOST_UNSEEN,     /* a switch or wakeup that the scheduler probe learnt of only later */
 	NR_LOST_CAUSES,
 };
 

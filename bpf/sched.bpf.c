@@ -26,11 +26,11 @@ static __always_inline void switch_out(void *ctx, struct thread *thread, struct 
 {
 	bool matches;
 
-	if (views.summaries && thread->out_ns && !thread->exited)
+	if (views.summaries && thread->out_ns && thread->life == ALIVE)
 		gap_end_wait(thread, task, window, epoch, now_ns);
 	if (views.throttling)
 		throttle_mark(thread, task);
-	if (!views.summaries || thread->exited)
+	if (!views.summaries || thread->life != ALIVE)
 		return;
 	matches = target_matches(task);
 	thread->out_ns = 0;
@@ -42,7 +42,7 @@ static __always_inline void switch_out(void *ctx, struct thread *thread, struct 
 		offcpu_wait_begun(ctx, thread, task);
 }
 
-static __always_inline void switch_in(struct thread *thread, struct task_struct *task,
+static __always_inline void switch_in(void *ctx, struct thread *thread, struct task_struct *task,
 				      struct task_struct *prev, const struct window *window,
 				      __u32 epoch, __u64 now_ns)
 {
@@ -50,9 +50,11 @@ static __always_inline void switch_in(struct thread *thread, struct task_struct 
 	bool matches = target_matches(task);
 
 	if (views.runq.enabled || views.throttling) {
+		bool timed = thread_discount_sleep(thread, task);
+
 		wait = wait_of(thread, task, now_ns);
 		/* The kernel counts no wait for a task preempted on its way to sleep. */
-		if (views.runq.enabled && matches && epoch_is_open(epoch) &&
+		if (views.runq.enabled && timed && matches && epoch_is_open(epoch) &&
 		    task->sched_info.last_queued)
 			runq_wait_ended(task, prev, thread, &wait, epoch, true);
 		thread->run_delay += wait.runnable_ns;
@@ -61,14 +63,14 @@ static __always_inline void switch_in(struct thread *thread, struct task_struct 
 	}
 	if (views.throttling)
 		thread->moved_ns = thread->moved_throttled_ns = 0;
-	if (views.states.enabled && !thread->out_ns && !thread->exited)
+	if (views.summaries && !thread->out_ns && thread->life == ALIVE)
 		gap_begin_wait(thread, task, window, epoch, now_ns);
-	if (views.summaries && !thread->exited) {
+	if (views.summaries && thread->life == ALIVE) {
 		__u64 offcpu_ns = times_advance(thread, task, window, &wait, epoch, matches);
 
 		/* After the window, a wait that it closed on still needs its stack. */
 		if (offcpu_ns || (thread->out_ns && thread->closed.open_wait == thread->out_ns))
-			offcpu_wait_ended(thread, task, wait_length(thread, window, now_ns),
+			offcpu_wait_ended(ctx, thread, task, wait_length(thread, window, now_ns),
 					  offcpu_ns);
 		if (views.states.locks && thread->open.states.open_lock.address)
 			states_lock_wait_ended(thread);
@@ -102,7 +104,7 @@ static __always_inline void switch_threads(void *ctx, bool preempt, struct task_
 			   switch_out_state(ctx, views.has_prev_state, preempt, prev), window,
 			   epoch, now_ns);
 	if (arriving)
-		switch_in(arriving, next, prev, window, epoch, now_ns);
+		switch_in(ctx, arriving, next, prev, window, epoch, now_ns);
 }
 
 SEC("tp_btf/sched_switch")
@@ -116,6 +118,12 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
 	if (views.runq.blame)
 		blame_note_arriving(next);
 	return 0;
+}
+
+SEC("tp_btf/irq_work_entry")
+int on_doorbell(void *ctx)
+{
+	return offcpu_resumed(ctx);
 }
 
 SEC("tp_btf/sched_exit_tp")
@@ -137,7 +145,7 @@ int BPF_PROG(on_waking, struct task_struct *task)
 	const struct window *window = window_get();
 	struct thread *thread = thread_of(task);
 
-	if (window && epoch_is_open(window->epoch) && thread && !thread->exited &&
+	if (window && epoch_is_open(window->epoch) && thread && thread->life == ALIVE &&
 	    target_matches(task))
 		offcpu_waking(ctx, thread, task, window);
 	return 0;
@@ -146,13 +154,24 @@ int BPF_PROG(on_waking, struct task_struct *task)
 SEC("tp_btf/sched_wakeup")
 int BPF_PROG(on_wakeup, struct task_struct *task)
 {
-	bool throttled = cfs_rq_was_ever_throttled(task->se.cfs_rq);
-	struct thread *thread = throttled || views.wakeups ? thread_of(task) : NULL;
+	bool throttled = views.throttling && cfs_rq_was_ever_throttled(task->se.cfs_rq);
+	struct thread *thread = throttled || kernel_delays_dequeue() ? thread_of(task) : NULL;
 
 	if (thread && throttled)
 		throttle_mark(thread, task);
-	if (thread && views.wakeups)
+	if (thread && kernel_delays_dequeue())
 		thread_woken(thread, task);
+	return 0;
+}
+
+/* A task's first wakeup has a tracepoint of its own. */
+SEC("tp_btf/sched_wakeup_new")
+int BPF_PROG(on_first_wakeup, struct task_struct *task)
+{
+	struct thread *thread = thread_of(task);
+
+	if (thread)
+		throttle_mark(thread, task);
 	return 0;
 }
 
@@ -166,6 +185,13 @@ int BPF_PROG(on_migrate, struct task_struct *task, int cpu)
 	struct wait wait;
 
 	if (!thread)
+		return 0;
+	if (task_is_delayed(task)) {
+		thread->moved_asleep_ns = task_rq(task)->clock;
+		return 0;
+	}
+	thread_discount_sleep(thread, task);
+	if (!views.throttling)
 		return 0;
 	wait = wait_of(thread, task, clock_if_needed());
 	if (wait.runnable_ns <= thread->moved_ns)
@@ -196,12 +222,14 @@ static __always_inline struct thread *enroll(struct task_struct *task)
 	thread->dice = bpf_get_prandom_u32();
 	thread->epoch = READ_ONCE(window->epoch);
 	thread->since_ns = bpf_ktime_get_ns();
-	thread->id = thread->since_ns ^ (__u64)task->pid << 42;
+	thread->runtime_mark_ns = task->se.sum_exec_runtime;
 	thread->seen_delay = thread->run_delay = task_run_delay(task);
 	thread->seen_waits = task->sched_info.pcount;
 	if (views.states.enabled)
 		states_mark(thread, task);
 	sieve_add(task);
+	barrier();
+	thread->id = thread->since_ns ^ (__u64)task->pid << 42;
 	return thread;
 }
 
@@ -252,6 +280,9 @@ int BPF_PROG(on_exit, struct task_struct *task)
 
 	if (!window || !thread)
 		return 0;
+	/* Newer kernels can preempt this program. */
+	WRITE_ONCE(thread->life, EXITING);
+	barrier();
 	epoch = READ_ONCE(window->epoch);
 	if (views.states.counters)
 		counters_charge(task);
@@ -259,7 +290,8 @@ int BPF_PROG(on_exit, struct task_struct *task)
 		      target_matches(task));
 	summary_send(thread, task, &thread->closed, epoch_before(epoch));
 	summary_send(thread, task, &thread->open, epoch);
-	thread->exited = true;
+	barrier();
+	thread->life = EXITED;
 	return 0;
 }
 
@@ -268,7 +300,7 @@ static __always_inline struct thread *live_thread(struct bpf_iter__task *ctx)
 	struct task_struct *task = ctx->task;
 	struct thread *thread = task ? thread_of(task) : NULL;
 
-	return thread && !thread->exited ? thread : NULL;
+	return thread && thread->life != EXITED ? thread : NULL;
 }
 
 /* Writes each thread's times for the epoch just ended. It races the hooks, so it only reads. */
@@ -285,7 +317,7 @@ int summarize(struct bpf_iter__task *ctx)
 		return 0;
 	wait = wait_of(thread, task, bpf_ktime_get_ns());
 	if (thread->wait_state != TASK_RUNNING && task->__state != TASK_RUNNING)
-		wait.runnable_ns = wait.throttled_ns = 0; /* see states_woken() */
+		wait.runnable_ns = wait.throttled_ns = 0; /* see thread_discount_sleep() */
 	times_close(&summary.times, thread, task, &wait, window->epoch);
 	barrier();
 	if (READ_ONCE(thread->epoch) == window->epoch)
@@ -378,7 +410,7 @@ int settle_counters(void *ctx)
 	struct thread *thread = thread_of(task);
 
 	counters_charge(task);
-	if (!window || !thread || thread->exited || thread->out_ns)
+	if (!window || !thread || thread->life != ALIVE || thread->out_ns)
 		return 0;
 	times_advance(thread, task, window, &(struct wait){ .now_ns = bpf_ktime_get_ns() },
 		      READ_ONCE(window->epoch), target_matches(task));

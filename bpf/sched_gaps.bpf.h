@@ -28,22 +28,25 @@ static __noinline void gap_end_wait(struct thread *thread, struct task_struct *t
 	offcpu_ns = times_advance(thread, task, window, &wait, epoch, target_matches(task));
 	/* The stack that it waited with is gone. */
 	thread->open.lost_ns += offcpu_ns;
+	if (offcpu_ns)
+		count_lost(LOST_UNSEEN);
 	if (views.states.locks)
 		states_lock_wait_ended(thread);
 }
 
-/* For one that gets the CPU, but was not seen to leave it. It is still in the call that it slept
- * in. */
+/* For one that gets the CPU, but was not seen to leave it: it is still in the call it slept in. */
 static __noinline void gap_begin_wait(struct thread *thread, struct task_struct *task,
 				      const struct window *window, __u32 epoch, __u64 now_ns)
 {
-	__u64 ran_ns = task->se.sum_exec_runtime - thread->states.runtime_mark_ns;
+	__u64 ran_ns = task->se.sum_exec_runtime - thread->runtime_mark_ns;
 	__u64 ago_ns = now_ns - min(thread->since_ns + ran_ns, now_ns);
 	struct wait run = { .now_ns = gap_time(thread, window, epoch, now_ns, ago_ns) };
 
 	times_advance(thread, task, window, &run, epoch, target_matches(task));
-	states_mark(thread, task);
 	thread_begin_wait(thread, task, TASK_INTERRUPTIBLE, run.now_ns);
+	if (!views.states.enabled)
+		return;
+	states_mark(thread, task);
 	thread->states.lock = (struct lock_wait){};
 	thread->states.reason = reason_of_call(task, TASK_INTERRUPTIBLE, &thread->states.lock);
 }

@@ -9,6 +9,7 @@
 #define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_WAKING 0x200
 #define TASK_NOLOAD 0x400
+#define TASK_RTLOCK_WAIT 0x1000
 
 #define PF_EXITING 0x4
 
@@ -29,12 +30,26 @@ static __always_inline bool task_in_iowait(struct task_struct *task)
 	return BPF_CORE_READ_BITFIELD(task, in_iowait);
 }
 
+static __always_inline bool kernel_delays_dequeue(void)
+{
+	return bpf_core_field_exists(struct sched_entity, sched_delayed);
+}
+
+/* Asleep, but left on the run queue until it has paid back its lag. */
+static __always_inline bool task_is_delayed(struct task_struct *task)
+{
+	return kernel_delays_dequeue() && task->se.sched_delayed;
+}
+
 /* The state that @prev leaves the CPU in. A waker may have overwritten it already. */
 static __always_inline __u32 switch_out_state(__u64 *ctx, bool has_prev_state, bool preempt,
 					      struct task_struct *prev)
 {
 	__u32 state = preempt ? TASK_RUNNING : prev->__state;
 
+	/* A spinlock of PREEMPT_RT, which /proc too shows as uninterruptible. */
+	if (state == TASK_RTLOCK_WAIT)
+		return TASK_UNINTERRUPTIBLE;
 	if (state != TASK_WAKING)
 		return state;
 	return has_prev_state ? ctx[3] : TASK_INTERRUPTIBLE;

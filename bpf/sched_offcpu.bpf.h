@@ -8,6 +8,8 @@
 #include "sched_thread.bpf.h"
 #include "stack.bpf.h"
 
+#define TOLL_PERIOD_BITS 29
+
 /* Set by asp as it runs, to keep to its budget. With 0, every stack is taken. */
 __u64 quantum_ns;
 
@@ -18,6 +20,16 @@ struct {
 	__type(key, __u32);
 	__type(value, struct wait_sample);
 } resuming SEC(".maps");
+
+/* See sys/doorbell.h. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u32));
+} doorbells SEC(".maps");
+
+/* For asp: a CPU has come online, and has none. */
+bool needs_doorbells;
 
 static __always_inline bool offcpu_wants_state(const struct thread *thread)
 {
@@ -62,10 +74,23 @@ static __always_inline bool chance(__u32 random, __u64 odds_ns, __u64 quantum)
 	return odds_ns >= quantum || (random >> 8) * quantum >> 24 < odds_ns;
 }
 
+/*
+ * A thread's thousandth sample in a second tells far less than its tenth. So each adds a toll to
+ * the thread's own quantum, which halves twice a second: samples go as the root of time waited.
+ */
+static __always_inline __u64 offcpu_quantum(struct thread *thread)
+{
+	__u64 period = thread->since_ns >> TOLL_PERIOD_BITS, quantum = READ_ONCE(quantum_ns);
+
+	thread->toll_ns >>= min(period - thread->toll_period, 63);
+	thread->toll_period = period;
+	return max(quantum, thread->toll_ns);
+}
+
 /* Decides for the current wait. A filling ring raises the quantum before asp can react. */
 static __always_inline bool offcpu_decide(struct thread *thread, __u64 odds_ns)
 {
-	__u64 quantum = READ_ONCE(quantum_ns), fill, raised;
+	__u64 quantum = offcpu_quantum(thread), fill, raised;
 
 	/* Every wait that the window closes on is taken, whatever the budget. */
 	if (thread->epoch & WINDOW_CLOSED)
@@ -76,6 +101,7 @@ static __always_inline bool offcpu_decide(struct thread *thread, __u64 odds_ns)
 	if (!thread->sampled)
 		return false;
 	thread->quantum_ns = quantum;
+	thread->toll_ns += views.offcpu.sample_toll_ns;
 	fill = quantum ? ring_fill(&sched_ring) : 0;
 	if (fill < 16)
 		return true;
@@ -135,8 +161,29 @@ static __always_inline void offcpu_waking(void *ctx, struct thread *thread,
 		offcpu_capture(ctx, RECORD_WAKER, thread);
 }
 
+/* Short waits have other samples to stand for them. */
+static __always_inline void offcpu_stack_lost(struct thread *thread, const struct wait_sample *wait)
+{
+	if (wait->odds_ns >= wait->quantum_ns)
+		thread->open.lost_ns += wait->time_ns;
+}
+
+/* Interrupts are off until the switch is done, so this one lands in the thread that resumes. */
+static __always_inline void offcpu_ring_doorbell(void *ctx, struct thread *thread,
+						 struct wait_sample *pending)
+{
+	__u32 nothing = 0;
+
+	if (!bpf_perf_event_output(ctx, &doorbells, BPF_F_CURRENT_CPU, &nothing, sizeof(nothing)))
+		return;
+	needs_doorbells = true;
+	pending->kind = RECORD_NONE;
+	offcpu_stack_lost(thread, pending);
+	count_lost(LOST_UNSEEN);
+}
+
 /* @time_ns is the part of the wait that lies in the current epoch. */
-static __always_inline void offcpu_wait_ended(struct thread *thread, struct task_struct *task,
+static __always_inline void offcpu_wait_ended(void *ctx, struct thread *thread, struct task_struct *task,
 					      __u64 length_ns, __u64 time_ns)
 {
 	bool decided = thread->decided_wait == thread->out_ns;
@@ -150,12 +197,14 @@ static __always_inline void offcpu_wait_ended(struct thread *thread, struct task
 		sample = ring_reserve(&sched_ring, sizeof(*sample));
 	} else {
 		/* The wait for a CPU after the wakeup may have made a short wait a long one. */
-		if (decided && length_ns >= READ_ONCE(quantum_ns) &&
+		if (decided && length_ns >= offcpu_quantum(thread) &&
 		    thread->odds_ns < length_ns / 2)
 			decided = false;
 		if (!(decided ? thread->sampled : offcpu_decide(thread, length_ns)))
 			return;
 		sample = bpf_map_lookup_elem(&resuming, &(__u32){ 0 });
+		if (sample && sample->kind != RECORD_NONE)
+			count_lost(LOST_UNSEEN);
 	}
 	if (!sample)
 		return;
@@ -164,12 +213,15 @@ static __always_inline void offcpu_wait_ended(struct thread *thread, struct task
 	sample->spans_edge = time_ns < length_ns;
 	if (views.offcpu.capture_point == CAPTURE_SWITCH_OUT)
 		ring_submit(&sched_ring, sample);
+	else if (views.offcpu.doorbell)
+		offcpu_ring_doorbell(ctx, thread, sample);
 }
 
 /* A thread that has just got the CPU back still has the stack that it slept with. */
 static __always_inline int offcpu_resumed(void *ctx)
 {
 	struct wait_sample *pending = bpf_map_lookup_elem(&resuming, &(__u32){ 0 }), *sample;
+	struct stack_sample *stack;
 	struct thread *thread;
 
 	if (!pending || pending->kind == RECORD_NONE)
@@ -180,12 +232,15 @@ static __always_inline int offcpu_resumed(void *ctx)
 		return 0;
 	sample = stack_capture(&sched_ring, ctx, sizeof(*sample));
 	if (!sample) {
-		if (pending->odds_ns >= pending->quantum_ns)
-			thread->open.lost_ns += pending->time_ns;
+		offcpu_stack_lost(thread, pending);
 		return 0;
 	}
 	*sample = *pending;
 	sample->kind = RECORD_WAIT;
+	stack = (void *)(sample + 1);
+	stack->flags |= STACK_RESUMED;
+	if (views.offcpu.doorbell)
+		stack->cost_ns += stack->time_ns - thread->since_ns;
 	ring_submit(&sched_ring, sample);
 	return 0;
 }

@@ -41,10 +41,12 @@ struct offcpu_config {
 	__u32 enabled;
 	__u32 wakers;
 	__u32 capture_point;
+	__u32 doorbell; /* the way back in is reached by an interrupt that the probe raises */
 	__u32 threads; /* of enum thread_kind */
 	/* A wait counts if it is in one of the classes or its task state is in the mask. */
 	__u32 classes;
 	__u32 state_mask;
+	__u64 sample_toll_ns; /* see offcpu_quantum() */
 	__u64 min_ns;
 	__u64 max_ns;
 };
@@ -53,7 +55,6 @@ struct sched_config {
 	__u32 has_prev_state; /* sched_switch has a fourth argument */
 	__u32 summaries;      /* keep each thread's times, and hand them over per epoch */
 	__u32 throttling;     /* tell time throttled from other time runnable */
-	__u32 wakeups; /* start each wait for a CPU at its wakeup, whatever sched_info says */
 	struct runq_config runq;
 	struct offcpu_config offcpu;
 	struct states_config states;

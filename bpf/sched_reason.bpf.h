@@ -172,7 +172,7 @@ static __noinline __u32 reason_of_call(struct task_struct *task, __u32 state,
 
 	if (state & TASK_STOPPED_OR_TRACED || BPF_CORE_READ_BITFIELD(task, frozen))
 		return TIME_OTHER;
-	if (task->flags & (PF_KTHREAD | PF_IO_WORKER))
+	if (task->flags & PF_NO_USER_CODE)
 		return io ? TIME_DISK : deep ? TIME_OTHER : TIME_IDLE;
 	call = call_of(task);
 	if (call.number == NO_CALL)

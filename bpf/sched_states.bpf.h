@@ -66,7 +66,6 @@ static __always_inline void states_add(struct state_times *times, const struct t
 /* Once the thread's time so far has been added. */
 static __always_inline void states_mark(struct thread *thread, struct task_struct *task)
 {
-	thread->states.runtime_mark_ns = task->se.sum_exec_runtime;
 	thread->states.user_mark_ns = task->utime;
 	thread->states.system_mark_ns = task->stime;
 	if (views.states.counters)

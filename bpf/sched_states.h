@@ -108,7 +108,6 @@ struct lock_value {
 struct thread_states {
 	__u32 reason; /* of enum time_kind: for the wait that it is in, until it is woken */
 	struct lock_wait lock;
-	__u64 runtime_mark_ns;
 	__u64 user_mark_ns;
 	__u64 system_mark_ns;
 	__u64 counted[NR_COUNTER_METERS]; /* in the run that is ending */

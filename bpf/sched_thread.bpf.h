@@ -8,24 +8,37 @@
 
 #define SIEVE_SIZE 65536
 #define CLIP_ABOVE_NS 1000000
+/* From leaving one run queue to joining the next, at most. */
+#define MOVE_NS 50000
 
 const volatile struct sched_config views;
 
+enum life {
+	ALIVE,
+	EXITING, /* the hooks leave its times alone */
+	EXITED,  /* and they are in the ring */
+};
+
 struct thread {
+	__u64 id; /* 0 until the rest is filled in */
+	__u64 moved_asleep_ns; /* the run queue's clock, if it was migrated in this sleep */
 	__u64 run_delay;  /* task_run_delay() when its last wait for a CPU ended */
 	__u64 seen_delay; /* the same, and how many waits, as of the last that the probe saw end */
 	__u64 seen_waits;
 	__u64 out_ns;     /* when it left the CPU; 0 while it is on one */
 	__u64 since_ns;   /* up to when its time is accounted for */
+	__u64 runtime_mark_ns; /* the CPU time that it had had by then */
 	__u32 epoch;      /* of open */
 	__u32 wait_state; /* the task state that it left in */
 	__u32 wait_class;
-	bool exited;
+	__u8 life;
 	struct thread_states states;
 	struct thread_times open;
 
 	/* The wait's chance of being sampled, if that was decided before its end. */
 	__u64 dice;
+	__u64 toll_ns;
+	__u64 toll_period;
 	__u64 decided_wait;
 	__u64 odds_ns;
 	__u64 quantum_ns;
@@ -37,7 +50,6 @@ struct thread {
 	__u64 moved_ns; /* of this wait for a CPU, spent on CPUs that it has since left */
 	__u64 moved_throttled_ns;
 
-	__u64 id;
 	__u64 described_wait;       /* by the iterator over sleepers */
 	__u64 caught_wait;          /* whose stack asp has read and confirmed */
 	struct thread_times closed; /* of the epoch before */
@@ -60,7 +72,7 @@ RING(1 << 20) sched_ring SEC(".maps");
 static bool sieve[SIEVE_SIZE];
 
 /* For asp, which then attaches the wakeup hook. Most loads never need it. */
-bool saw_throttling;
+bool needs_wakeups;
 
 static __always_inline void sieve_add(struct task_struct *task)
 {
@@ -70,9 +82,12 @@ static __always_inline void sieve_add(struct task_struct *task)
 
 static __always_inline struct thread *thread_of(struct task_struct *task)
 {
+	struct thread *thread;
+
 	if (target.marked_only && !sieve[(__u32)task->pid % SIEVE_SIZE])
 		return NULL;
-	return bpf_task_storage_get(&threads, task, NULL, 0);
+	thread = bpf_task_storage_get(&threads, task, NULL, 0);
+	return thread && thread->id ? thread : NULL;
 }
 
 /* A stretch off the CPU, up to now. It ends with the thread runnable, and that begins throttled. */
@@ -92,8 +107,8 @@ static __always_inline void throttle_mark(struct thread *thread, struct task_str
 	if (!cfs_rq_was_ever_throttled(cfs_rq))
 		return;
 	thread->throttle_base_ns = cfs_rq_throttled_ns(cfs_rq);
-	if (!saw_throttling)
-		saw_throttling = true;
+	if (!needs_wakeups)
+		needs_wakeups = true;
 }
 
 /* Of the last @runnable_ns, all spent on the run queue that @task is on now. */
@@ -137,13 +152,35 @@ static __always_inline __u64 wait_clip(__u64 length_ns)
 	return min(length_ns, window_ns);
 }
 
-/* A sleeper whose dequeue is delayed can gather run_delay, though it was not runnable until now. */
+/*
+ * On many kernels a delayed sleeper that is migrated starts to count as waiting for a CPU. This
+ * takes that out again, once it is runnable. Returns false if it was woken while still queued:
+ * then only the wakeup hook can tell when.
+ */
+static __always_inline bool thread_discount_sleep(struct thread *thread, struct task_struct *task)
+{
+	__u64 queued_ns = task->sched_info.last_queued, moved_ns = thread->moved_asleep_ns;
+
+	if (!moved_ns)
+		return true;
+	thread->moved_asleep_ns = 0;
+	thread->run_delay = task->sched_info.run_delay;
+	if (!queued_ns || queued_ns > moved_ns + MOVE_NS)
+		return true;
+	thread->run_delay = task_run_delay(task);
+	needs_wakeups = true;
+	if (window_epoch() && target_matches(task))
+		count_lost(LOST_UNSEEN);
+	return false;
+}
+
+/* The exact cure: whatever run_delay a sleeper has gathered, it was not runnable until now. */
 static __always_inline void thread_woken(struct thread *thread, struct task_struct *task)
 {
 	if (views.summaries && (!thread->out_ns || thread->wait_state == TASK_RUNNING))
 		return;
 	thread->run_delay = task_run_delay(task);
-	thread->moved_ns = thread->moved_throttled_ns = 0;
+	thread->moved_ns = thread->moved_throttled_ns = thread->moved_asleep_ns = 0;
 }
 
 static __always_inline void thread_begin_wait(struct thread *thread, struct task_struct *task,

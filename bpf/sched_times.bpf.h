@@ -67,6 +67,7 @@ static __always_inline __u64 times_advance(struct thread *thread, struct task_st
 		from_ns = max(from_ns, epoch_start_ns(window, epoch));
 	}
 	thread->since_ns = wait->now_ns;
+	thread->runtime_mark_ns = task->se.sum_exec_runtime;
 	if (!matches || !epoch_is_open(epoch))
 		return 0;
 	return times_add(&thread->open, thread, task, window, wait, from_ns, wait->now_ns);

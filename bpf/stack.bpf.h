@@ -80,7 +80,7 @@ static __always_inline struct stack_extent stack_extent_of(struct task_struct *t
 	struct stack_extent extent = {};
 	__u64 sp, top, used;
 
-	if (!stack_config.max_bytes || !task->mm || task->flags & (PF_KTHREAD | PF_IO_WORKER) ||
+	if (!stack_config.max_bytes || !task->mm || task->flags & PF_NO_USER_CODE ||
 	    !task_tid(task))
 		return extent;
 	/* Midway through an exec the registers are the old program's, and the memory the new. */

@@ -16,6 +16,8 @@ enum stack_flags {
 	STACK_COMPAT = 1 << 2,
 	/* Taken by an interrupt: tracer frames in it were really running, and are kept. */
 	STACK_INTERRUPTED = 1 << 3,
+	/* Of a wait that has just ended: whatever lies above the scheduler is not part of it. */
+	STACK_RESUMED = 1 << 4,
 };
 
 struct stack_config {

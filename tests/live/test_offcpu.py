@@ -14,7 +14,7 @@ from waits import LAST_CPU, MS, play, ready, schedstat, spinning, threads_of, ti
 
 SITES = "many_short", "some_medium", "one_long"
 FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
-LOWEST_RUNG = "sched_exit_tp,kprobe"
+LOWEST_RUNG = "irq_work_entry,sched_exit_tp,kprobe"
 
 
 def check_mixed(*args, points=3, **options):

@@ -162,6 +162,8 @@ int kallsyms_resolve(struct kallsyms *kallsyms, const struct stack_sample *sampl
 		if (!site)
 			return -ENOMEM;
 		frames[at] = site->frame;
+		if (site->scheduler && sample->flags & STACK_RESUMED)
+			kept = at + 1;
 		/* Above the scheduler, a name such as bpf_prog_load is the task's own doing. */
 		at_leaf = at_leaf && i < MAX_TRACER_DEPTH && !site->scheduler;
 		if (!at_leaf)

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "sys/doorbell.h"
 #include "sys/kernel.h"
 
 #define MAX_BLAME_KEYS 65536
@@ -79,7 +80,13 @@ static int check_kernel(struct sched_probe *probe)
 /* @symbol receives the kprobe's function, if that is the rung to use. */
 static void choose_capture_point(struct sched_probe *probe, char *symbol, size_t size)
 {
-	if (kernel_tracepoint_args(tracer_btf(probe->tracer), "sched_exit_tp")) {
+	const struct btf *btf = tracer_btf(probe->tracer);
+
+	if (doorbells_work(btf) && !doorbells_new(&probe->doorbells)) {
+		bpf_program__set_autoload(probe->skel->progs.on_doorbell, true);
+		probe->config.offcpu.doorbell = true;
+		probe->capture_rung = "a self-interrupt";
+	} else if (kernel_tracepoint_args(btf, "sched_exit_tp")) {
 		bpf_program__set_autoload(probe->skel->progs.on_resume, true);
 		probe->capture_rung = "sched_exit_tp";
 	} else if (kernel_can_kprobe("finish_task_switch", symbol, size)) {
@@ -92,28 +99,32 @@ static void choose_capture_point(struct sched_probe *probe, char *symbol, size_t
 }
 
 /*
- * Delayed dequeue came with a flaw: a sleeper that is migrated starts to count as waiting. It
- * cannot be probed for, so this picks the first kernels to have the feature, where it is known.
+ * Delayed dequeue came with the flaw that thread_discount_sleep() describes. The first kernels with
+ * the feature are known to have it; on later ones, the probe finds out when it happens.
  */
 static bool sleepers_gather_delay(const struct sched_probe *probe)
 {
 	const struct btf *btf = tracer_btf(probe->tracer);
 
 	return kernel_has_field(btf, "sched_entity", "sched_delayed") &&
-	       !kernel_tracepoint_args(btf, "sched_exit_tp");
+	       !kernel_tracepoint_args(btf, "sched_exit_tp") && kernel_feature_allowed("early_wakeups");
 }
 
 static void choose_programs(struct sched_probe *probe)
 {
 	const struct sched_config *config = &probe->config;
+	bool times_queues = config->throttling || config->runq.enabled;
 	struct sched_bpf *skel = probe->skel;
 
+	skel->bss->needs_wakeups = times_queues && sleepers_gather_delay(probe);
+	bpf_program__set_autoload(skel->progs.on_doorbell, false);
 	bpf_program__set_autoload(skel->progs.on_resume, false);
 	bpf_program__set_autoload(skel->progs.on_finish_switch, false);
 	bpf_program__set_autoload(skel->progs.on_waking, config->offcpu.wakers);
-	bpf_program__set_autoload(skel->progs.on_wakeup, config->throttling || config->wakeups);
-	bpf_program__set_autoattach(skel->progs.on_wakeup, config->wakeups);
-	bpf_program__set_autoload(skel->progs.on_migrate, config->throttling);
+	bpf_program__set_autoload(skel->progs.on_wakeup, times_queues);
+	bpf_program__set_autoattach(skel->progs.on_wakeup, false);
+	bpf_program__set_autoload(skel->progs.on_first_wakeup, config->throttling);
+	bpf_program__set_autoload(skel->progs.on_migrate, times_queues);
 	bpf_program__set_autoload(skel->progs.on_exec, session_child(probe->session));
 	bpf_program__set_autoload(skel->progs.on_exit, config->summaries);
 	bpf_program__set_autoload(skel->progs.summarize, config->summaries);
@@ -148,16 +159,41 @@ static int size_maps(struct sched_probe *probe)
 	return err;
 }
 
-/* Until a quota has throttled a target, the wakeup hook would have nothing to note. */
-static int probe_poll(void *state)
+static int install_doorbells(const struct sched_probe *probe)
 {
-	struct sched_probe *probe = state;
+	return doorbells_install(probe->doorbells, bpf_map__fd(probe->skel->maps.doorbells));
+}
+
+/* A failure loses stacks, which is counted, and brings another try. */
+static void renew_doorbells(struct sched_probe *probe)
+{
+	struct doorbells *old = probe->doorbells;
+
+	probe->skel->bss->needs_doorbells = false;
+	if (doorbells_new(&probe->doorbells))
+		return;
+	install_doorbells(probe);
+	doorbells_free(old);
+}
+
+/* It costs as much as the switch hook, and has nothing to note until the probe says so. */
+static int attach_wakeups_if_needed(struct sched_probe *probe)
+{
 	struct sched_bpf *skel = probe->skel;
 
-	if (!skel->bss->saw_throttling || skel->links.on_wakeup)
+	if (!skel->bss->needs_wakeups || skel->links.on_wakeup)
 		return 0;
 	skel->links.on_wakeup = bpf_program__attach(skel->progs.on_wakeup);
 	return skel->links.on_wakeup ? 0 : tracer_fail(probe->tracer, -errno, "attach to sched_wakeup");
+}
+
+static int probe_poll(void *state)
+{
+	struct sched_probe *probe = state;
+
+	if (probe->skel->bss->needs_doorbells)
+		renew_doorbells(probe);
+	return attach_wakeups_if_needed(probe);
 }
 
 static int probe_load(void *state)
@@ -173,8 +209,6 @@ static int probe_load(void *state)
 	skel = probe->skel = sched_bpf__open_opts(tracer_open_opts(probe->tracer));
 	if (!skel)
 		return -errno;
-	probe->config.wakeups = (probe->config.states.enabled || probe->config.runq.enabled) &&
-				sleepers_gather_delay(probe);
 	choose_programs(probe);
 	if (probe->config.offcpu.enabled)
 		choose_capture_point(probe, symbol, sizeof(symbol));
@@ -184,6 +218,8 @@ static int probe_load(void *state)
 	skel->rodata->stack_config = probe->stack_config;
 
 	err = size_maps(probe) ?: tracer_load(probe->tracer, skel->skeleton);
+	if (!err && probe->doorbells)
+		err = install_doorbells(probe);
 	if (err)
 		return err;
 	if (bpf_program__autoload(skel->progs.on_finish_switch)) {
@@ -193,7 +229,7 @@ static int probe_load(void *state)
 			return tracer_fail(probe->tracer, -errno, "attach to finish_task_switch");
 	}
 	return tracer_watch_ring(probe->tracer, skel->maps.sched_ring, dispatch, probe)
-		       ?: iterator_run(skel->links.enroll_all, 0, NULL, NULL) ?: probe_poll(probe);
+		       ?: iterator_run(skel->links.enroll_all, 0, NULL, NULL) ?: attach_wakeups_if_needed(probe);
 }
 
 void sched_probe_settle_counters(const struct sched_probe *probe)
@@ -234,6 +270,7 @@ static void probe_close(void *state)
 	free_summaries(&probe->next_summaries);
 	free_summaries(&probe->early_summaries);
 	sched_bpf__destroy(probe->skel);
+	doorbells_free(probe->doorbells);
 }
 
 static const struct collector sched_source = {

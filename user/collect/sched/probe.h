@@ -24,6 +24,7 @@ struct sched_probe {
 	struct session *session;
 	struct tracer *tracer;
 	struct sched_bpf *skel;
+	struct doorbells *doorbells;
 	const char *capture_rung;
 
 	/* Collectors fill these in as they open. */

@@ -7,6 +7,8 @@
 
 #define FIRST_QUANTUM_NS (200 * NSEC_PER_USEC)
 #define MAX_QUANTUM_NS 0x1p38
+/* At a budget of 1%. At 5% it leaves a thread that always waits some 800 samples a second. */
+#define SAMPLE_TOLL_NS (10 * NSEC_PER_USEC)
 /* On the lowest rung, a wait is looked for once it has lasted this long. */
 #define CATCH_PERIOD_NS (50 * NSEC_PER_MSEC)
 
@@ -98,6 +100,7 @@ static void set_quantum(struct waits *waits, uint64_t quantum_ns)
 int waits_open(struct waits *waits, struct session *session, const struct offcpu_config *config,
 	       struct ledger_output output)
 {
+	const struct stack_opts *opts = &session_opts(session)->stacks;
 	struct named_stack unsampled, lost;
 	struct sched_probe *probe;
 	int err;
@@ -114,6 +117,8 @@ int waits_open(struct waits *waits, struct session *session, const struct offcpu
 	probe->config.summaries = true;
 	probe->config.offcpu = *config;
 	probe->config.offcpu.enabled = true;
+	if (!opts->exact)
+		probe->config.offcpu.sample_toll_ns = (__u64)(SAMPLE_TOLL_NS / opts->budget_percent);
 	probe->stack_config = stacker_config(waits->stacker);
 	probe->ring_size = stacker_ring_size(waits->stacker);
 	probe->readers[RECORD_WAIT] = (struct record_reader){ take_whole, waits };
@@ -158,6 +163,14 @@ int waits_poll(struct waits *waits)
 	return catch_sleepers(waits, now - MIN(MAX(CATCH_PERIOD_NS, quantum_ns), now), 0);
 }
 
+/* A wait of at least this long was sure to be sampled, in any thread and all through the epoch. */
+static uint64_t certain_ns(const struct waits *waits)
+{
+	double toll_ns = (double)waits->probe->config.offcpu.sample_toll_ns;
+
+	return MAX(waits->largest_quantum_ns, (uint64_t)sqrt(2 * toll_ns * NSEC_PER_SEC));
+}
+
 int waits_read(struct waits *waits)
 {
 	struct sched_probe *probe = waits->probe;
@@ -171,7 +184,7 @@ int waits_read(struct waits *waits)
 	sched_for_each_summary(probe, entry)
 		err = err
 			      ?: ledger_settle(waits->ledger, &entry->summary,
-					       waits->largest_quantum_ns);
+certain_ns(waits));
 	waits->largest_quantum_ns = quantum_ns;
 	return err ?: ledger_close_epoch(waits->ledger, tracer_epoch(probe->tracer));
 }

@@ -11,6 +11,7 @@ static const char *const lost_causes[NR_LOST_CAUSES] = {
 	[LOST_RING_FULL] = "ring_full",
 	[LOST_MAP_FULL] = "map_full",
 	[LOST_NO_STORAGE] = "no_storage",
+	[LOST_UNSEEN] = "unseen",
 };
 
 static const char *const shared_maps[] = { "asp_window", "asp_lost", "asp_marks" };
