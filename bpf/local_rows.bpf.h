@@ -46,13 +46,14 @@ static __always_inline __s64 local_place(__u64 *keys, const __u32 count, const _
  * to the shared tally. Places go to the first keys of each epoch, which are mostly the frequent
  * ones. Only for programs that cannot interrupt each other.
  */
-#define local_row(map, key)                                                                     \
-	({                                                                                      \
-		typeof((map)->value) _rows = bpf_map_lookup_elem(map, &(__u32){ (key)->epoch % 2 }); \
-		__s64 _place = _rows ? local_place((__u64 *)_rows->keys,                        \
-						   sizeof(_rows->keys) / sizeof(*(key)),        \
-						   (const __u64 *)(key), sizeof(*(key)) / 8)    \
-				     : -1;                                                      \
-                                                                                                \
-		_place < 0 ? NULL : &_rows->values[_place];                                     \
+#define local_row(map, key)                                                                  \
+	({                                                                                   \
+		typeof((map)->value) _rows =                                                 \
+			bpf_map_lookup_elem(map, &(__u32){ (key)->epoch % 2 });              \
+		__s64 _place = _rows ? local_place((__u64 *)_rows->keys,                     \
+						   sizeof(_rows->keys) / sizeof(*(key)),     \
+						   (const __u64 *)(key), sizeof(*(key)) / 8) \
+				     : -1;                                                   \
+                                                                                             \
+		_place < 0 ? NULL : &_rows->values[_place];                                  \
 	})

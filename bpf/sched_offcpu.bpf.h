@@ -183,8 +183,9 @@ static __always_inline void offcpu_ring_doorbell(void *ctx, struct thread *threa
 }
 
 /* @time_ns is the part of the wait that lies in the current epoch. */
-static __always_inline void offcpu_wait_ended(void *ctx, struct thread *thread, struct task_struct *task,
-					      __u64 length_ns, __u64 time_ns)
+static __always_inline void offcpu_wait_ended(void *ctx, struct thread *thread,
+					      struct task_struct *task, __u64 length_ns,
+					      __u64 time_ns)
 {
 	bool decided = thread->decided_wait == thread->out_ns;
 	bool caught = thread->caught_wait == thread->out_ns;

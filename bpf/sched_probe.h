@@ -42,7 +42,7 @@ struct offcpu_config {
 	__u32 wakers;
 	__u32 capture_point;
 	__u32 doorbell; /* the way back in is reached by an interrupt that the probe raises */
-	__u32 threads; /* of enum thread_kind */
+	__u32 threads;  /* of enum thread_kind */
 	/* A wait counts if it is in one of the classes or its task state is in the mask. */
 	__u32 classes;
 	__u32 state_mask;

@@ -20,16 +20,16 @@ enum life {
 };
 
 struct thread {
-	__u64 id; /* 0 until the rest is filled in */
+	__u64 id;              /* 0 until the rest is filled in */
 	__u64 moved_asleep_ns; /* the run queue's clock, if it was migrated in this sleep */
-	__u64 run_delay;  /* task_run_delay() when its last wait for a CPU ended */
+	__u64 run_delay;       /* task_run_delay() when its last wait for a CPU ended */
 	__u64 seen_delay; /* the same, and how many waits, as of the last that the probe saw end */
 	__u64 seen_waits;
-	__u64 out_ns;     /* when it left the CPU; 0 while it is on one */
-	__u64 since_ns;   /* up to when its time is accounted for */
+	__u64 out_ns;          /* when it left the CPU; 0 while it is on one */
+	__u64 since_ns;        /* up to when its time is accounted for */
 	__u64 runtime_mark_ns; /* the CPU time that it had had by then */
-	__u32 epoch;      /* of open */
-	__u32 wait_state; /* the task state that it left in */
+	__u32 epoch;           /* of open */
+	__u32 wait_state;      /* the task state that it left in */
 	__u32 wait_class;
 	__u8 life;
 	struct thread_states states;

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """asp-offcpu's accounts: every wait counts once, under the right stack."""
+import fcntl
 import os
 import re
 import signal
@@ -8,12 +9,13 @@ import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
 import pytest
-from harness import IN_GUEST, PLACE, Process, asp, run, start_asp, wait_until
+from harness import PLACE, Process, asp, defer, run, start_asp, wait_until
 from pytest import approx
 from waits import LAST_CPU, MS, play, ready, schedstat, spinning, threads_of, time_in, trace
 
 SITES = "many_short", "some_medium", "one_long"
 FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
+VHOST_SET_OWNER = 0xAF01
 LOWEST_RUNG = "irq_work_entry,sched_exit_tp,kprobe"
 
 
@@ -36,14 +38,54 @@ def test_shares_and_total_match_the_workloads_own_timing(args):
     assert total == approx(1, abs=0.02)
 
 
+def check_rung(name, disable=None):
+    # Emulation makes the switch itself last long enough for the two clocks to disagree.
+    result, total = check_mixed("--exact", points=5, disable=disable)
+    assert total == approx(1, abs=0.1)
+    assert f"stacks of waits: {name}" in result.stderr
+    for row in result.rows("stacks"):
+        assert not re.search("bpf|trace|kprobe|int3|brk_handler|irq_work",
+                             " ".join(row["frames"])), PLACE
+
+
 @pytest.mark.matrix
 def test_best_rung():
-    # Emulation makes the switch itself last long enough for the two clocks to disagree.
-    result, total = check_mixed("--exact", points=5)
-    assert total == approx(1, abs=0.1)
-    assert f"stacks of waits: {'kprobe' if IN_GUEST else 'sched_exit_tp'}" in result.stderr
-    for row in result.rows("stacks"):
-        assert not re.search("bpf|trace|kprobe|int3|brk_handler", " ".join(row["frames"])), PLACE
+    check_rung("a self-interrupt" if os.uname().machine == "x86_64" else "kprobe")
+
+
+def test_the_rung_on_sched_exit_tp():
+    check_rung("sched_exit_tp", disable="irq_work_entry")
+
+
+@pytest.mark.guest("6.1-amd64")
+def test_the_rung_on_a_kprobe():
+    check_rung("kprobe", disable="irq_work_entry")
+
+
+@pytest.mark.guest("6.1-amd64")
+def test_a_cpu_that_comes_online_gets_stacks_too():
+    online = Path("/sys/devices/system/cpu/cpu1/online")
+    online.write_text("0")
+    defer(online.write_text, "1")
+    target = ready("mixed", 40)
+    tracer = trace("offcpu", target, "--exact")
+    online.write_text("1")
+    os.sched_setaffinity(target.pid, [1])
+    long_ns = play(target)[2]
+    result = tracer.stop()
+    assert time_in(result.rows("stacks"), "one_long") == approx(long_ns, rel=0.1)
+    assert result.lost(unseen=True)["unseen"] > 0
+
+
+@pytest.mark.guest("6.12-amd64")
+def test_a_vhost_worker_has_no_user_stack():
+    run("modprobe", "vhost_net")
+    with open("/dev/vhost-net", "r+b", buffering=0) as device:
+        fcntl.ioctl(device, VHOST_SET_OWNER)
+        result = asp("offcpu", "--tid", threads_of(os.getpid())[-1], "--format", "json",
+                     "--duration", "200ms")
+    (row,) = result.rows("stacks")
+    assert row["comm"].startswith("vhost-") and row["frames"][0].startswith("ret_from_fork")
 
 
 @pytest.mark.matrix
@@ -107,6 +149,7 @@ def test_exact_keeps_every_one_of_8192_paths():
     missing = 8192 - len({path for path in turns if len(path) == 13})
     # Where the kernel keeps a switch from the probe, that sleep must show as lost.
     assert 0 <= missing <= min(16, round(time_in(result.rows("stacks"), "[lost]") / (2 * MS)))
+    assert missing <= result.lost(unseen=True)["unseen"]
     assert not result.lost()
 
 

@@ -6,7 +6,7 @@ import re
 import time
 
 import pytest
-from harness import PLACE, Cgroup, asp, start_asp, wait_until
+from harness import PLACE, Cgroup, Process, asp, start_asp, wait_until
 from pytest import approx
 from stack_tools import stopped
 from waits import LAST_CPU, MS, play, ready, renice, schedstat, spinning, threads_of, trace
@@ -47,6 +47,31 @@ def test_count_and_sum_agree_with_schedstat_across_migrations():
     hist = row["latency_ns"]
     assert sum(count for _, _, count in hist["buckets"]) == hist["count"]
     assert hist["p50"] <= hist["p95"] <= hist["p99"] <= hist["max"] < hist["buckets"][-1][1]
+
+
+@pytest.mark.guest("6.12-amd64")
+def test_a_migrated_sleeper_is_not_waiting_even_before_the_wakeup_hook():
+    target = ready("bursts", 200)
+    tracer = trace("runqlat", target, disable="early_wakeups")
+    with spinning(3):
+        delay_ns, waits = waits_during(target.pid, lambda: play(target))
+    result = tracer.stop()
+    total_ns, count = totals(result.rows("latency"))
+    assert count + result.lost(unseen=True)["unseen"] == approx(waits, rel=0.02)
+    assert 0.75 < total_ns / delay_ns < 1.02
+
+
+def test_more_processes_than_a_cpu_has_rows_for():
+    targets = [ready("rally", 2000, cpus=LAST_CPU) for _ in range(12)]
+    tracer = start_asp("runqlat", "--tid", ",".join(str(target.pid) for target in targets), "-P",
+                       "--blame", "--format", "json")
+    expected = {target.pid: waits_during(target.pid, lambda: play(target)) for target in targets}
+    result = tracer.stop()
+    for pid, (delay_ns, waits) in expected.items():
+        assert totals([row for row in result.rows("latency") if row["pid"] == pid]) \
+            == approx([delay_ns, waits], rel=0.005)
+        assert sum(row["time_ns"] for row in result.rows("blame") if row["pid"] == pid) \
+            == approx(delay_ns, rel=0.01)
 
 
 @pytest.mark.parametrize("by", [[], ["--by", "cpu"]], ids=["overall", "grouped"])
@@ -126,6 +151,18 @@ def test_a_quota_is_blamed_on_no_neighbour():
     (row,) = (row for row in result.rows("blame") if row["cause"] == "throttled")
     assert row["time_ns"] == approx(throttled_ns, rel=0.25)
     assert sum(event["throttled_ns"] for event in result.rows("events")) > 0.7 * row["time_ns"]
+
+
+@pytest.mark.guest("6.1-amd64")
+def test_a_new_threads_first_wait_can_be_the_quotas():
+    limited = Cgroup("cpu")
+    limited.set_quota(10)
+    Process("sh", "-c", "while :; do for i in 1 2 3 4 5 6 7 8; do : & done; wait; done",
+            cgroup=limited, cpus=LAST_CPU)
+    wait_until(limited.throttled_ns, "the quota to bite")
+    shares = blame_shares(asp("runqlat", "--cgroup", limited.path, "--blame", "--format", "json",
+                              2, 1))
+    assert shares["idle"] < 0.1 and shares["throttled"] > 0.5
 
 
 def test_slower_shows_the_quotas_part_in_text():

@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: MIT
 """A command that cannot start says why in one line, and asp doctor says the same."""
+import os
 from pathlib import Path
 
 import pytest
-from harness import IN_GUEST, asp, defer, start_asp
+from harness import asp, defer, start_asp
 from waits import play, ready, schedstat, time_in
 
 NO_BTF = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf && exec "$@"', "-"]
@@ -74,7 +75,8 @@ def test_doctor_finds_that_every_command_runs():
     assert all(met for check, met in checks.items() if check != "PMU")
     assert all(row["runs"] for row in commands)
     assert {row["rung"] for row in commands if row["command"] == "offcpu"} \
-        == {"kprobe on finish_task_switch" if IN_GUEST else "sched_exit_tp"}
+        == {"a self-interrupt" if os.uname().machine == "x86_64"
+            else "kprobe on finish_task_switch"}
 
 
 def test_doctor_names_what_the_least_capabilities_cost():

@@ -286,7 +286,8 @@ def test_stalls_on_a_made_up_pmu(favoured):
     machine = Machine(("GenuineIntel", 6, 1)).pmu("cpu", RAW)
     machine.count(HARDWARE, {CYCLES: 1, INSTRUCTIONS: 0.2})
     spinner = plant("spinner", cgroup=favoured(), cpus=[CPU])
-    tables = triage(favoured, "-p", spinner.pid, "--only", "pmu,tsa", **machine.options())
+    tables = triage(favoured, "-p", spinner.pid, "--only", "pmu,tsa", "--count-target",
+                    **machine.options())
     assert kinds(tables) == ["pipeline-stalls", "cpu-bound-thread"]
     expect_first(favoured, tables, "pipeline-stalls", spinner.pid)
 

@@ -13,7 +13,7 @@
 /* One that is not listed runs only when asked for. */
 static const struct survey_member default_set[] = {
 	{ .name = "use" },
-	{ "pmu", .by = "" },
+	{ "pmu", .flags = "all-cpus", .by = "" },
 	{ .name = "profile" },
 	{ .name = "offcpu" },
 	{ "tsa", .flags = "locks", .by = "pid,tid" },
@@ -63,7 +63,8 @@ static int add_member(struct survey *survey, const struct survey_member *member)
 		return err;
 	session_regroup_last(survey->session, member->by);
 	for (const struct option_def *def = collector->options; def && def->name; def++) {
-		if (list_has(member->flags, def->name))
+		if (list_has(member->flags, def->name) &&
+		    !(survey->count_target && !strcmp(def->name, "all-cpus")))
 			*(bool *)(state + def->offset) = true;
 	}
 	word_list_add(&survey->running, member->name);

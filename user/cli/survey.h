@@ -21,7 +21,7 @@ struct survey_member {
 struct survey {
 	const char *program;
 	struct run_opts opts;
-	bool all;
+	bool all, count_target;
 	struct word_list only, skip;
 	/* Ended by one with no name. With NULL: the usual set, and rows by process. */
 	const struct survey_member *members;
@@ -48,7 +48,9 @@ struct survey {
 	{ "only", .arg = "LIST", OWN_FIELD(OPTION_WORDS, state, survey.only),      \
 	  .words = collector_names, .doc = "Just these collectors: use,profile" }, \
 	{ "skip", .arg = "LIST", OWN_FIELD(OPTION_WORDS, state, survey.skip),      \
-	  .words = collector_names, .doc = "Leave out these collectors" }
+	  .words = collector_names, .doc = "Leave out these collectors" },       \
+	{ "count-target", OWN_FIELD(OPTION_FLAG, state, survey.count_target),      \
+	  .doc = "Have pmu count the target alone, which taxes its switches" }
 /* clang-format on */
 
 /*

@@ -85,6 +85,7 @@ int doorbells_install(const struct doorbells *bells, int map_fd)
 	int err = 0;
 
 	for (size_t i = 0; !err && i < bells->count; i++)
-		err = bpf_map_update_elem(map_fd, &bells->bells[i].cpu, &bells->bells[i].fd, BPF_ANY);
+		err = bpf_map_update_elem(map_fd, &bells->bells[i].cpu, &bells->bells[i].fd,
+					  BPF_ANY);
 	return err;
 }

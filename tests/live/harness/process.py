@@ -45,10 +45,16 @@ class Result(NamedTuple):
         """A table's rows, from all lines."""
         return [row for report in self.reports() for row in report["tables"].get(table, [])]
 
-    def lost(self):
-        """Lost events by cause, from all lines; causes that lost nothing are left out."""
-        return sum((collections.Counter(report["lost"]) for report in self.reports()),
+    def lost(self, unseen=False):
+        """Lost events by cause, from all lines; causes that lost nothing are left out.
+
+        So is "unseen", unless asked for: some kernels withhold a switch now and then.
+        """
+        lost = sum((collections.Counter(report["lost"]) for report in self.reports()),
                    collections.Counter())
+        if not unseen:
+            del lost["unseen"]
+        return lost
 
     def folded(self):
         """Folded stacks as {(comm, root, ..., leaf): value}."""

@@ -86,8 +86,14 @@ bool find_pipeline_stalls(struct triage *triage)
 				   : ipc <= STALLED_IPC && stalled >= STALLED_SHARE;
 	size_t top = row_with_most(triage->processes, "executing_ns");
 	double cpus = process_time(triage, top, "executing_ns");
+	/* The counters may be the whole machine's, and say little of a target that is not most of
+	 * it. */
+	double traced = column_total(triage->processes, "executing_ns") / triage->window_ns /
+			metric(metrics, "cpus_utilized");
 	struct finding *finding;
 
+	if (triage->targeted && traced < STALLS_TRACED_SHARE)
+		return false;
 	if (!slow || !(cpus >= BUSY_TIME))
 		return ipc >= 0 && triage_has_table(triage, "tsa", "threads");
 	finding = finding_add(triage, &(struct finding){ PIPELINE_STALLS,
@@ -99,12 +105,11 @@ bool find_pipeline_stalls(struct triage *triage)
 							 { .collector = "profile" },
 							 .tool = "asp-pmu --topdown" });
 	finding_name_process(finding, process_comm(triage, top));
-	finding_say(finding, "The %s ran %.2f instructions a cycle",
-		    triage->targeted ? "target" : "machine", ipc);
+	finding_say(finding, "The CPUs ran %.2f instructions a cycle", ipc);
 	if (stalled >= 0)
 		finding_say(finding, ", with the %s end stalled in %s of cycles",
 			    stalled > front || isnan(front) ? "back" : "front", PERCENT(stalled));
-	finding_say(finding, ". This is its busiest process, at %.2f CPUs.", cpus);
+	finding_say(finding, ". This is the busiest process, at %.2f CPUs.", cpus);
 	return true;
 }
 

@@ -21,6 +21,7 @@
 #define STALLED_IPC 0.7   /* at most, together with STALLED_SHARE */
 #define STALLED_SHARE 0.5 /* of cycles */
 #define STALLED_IPC_ALONE 0.4
+#define STALLS_TRACED_SHARE 0.5 /* of the CPU time counted, that a target has to have */
 
 #define STEAL_SHARE 0.1
 #define IRQ_SHARE 0.5 /* of one CPU */

@@ -220,9 +220,9 @@ static int attach(struct counting *counting, const struct target_opts *target)
 	return open_gauge(counting, &counting->whole);
 }
 
-int counting_load(struct counting *counting, struct session *session)
+int counting_load(struct counting *counting, struct session *session,
+		  const struct target_opts *target)
 {
-	const struct target_opts *target = &session_opts(session)->target;
 	int err = 0;
 
 	counting->session = session;
@@ -231,7 +231,7 @@ int counting_load(struct counting *counting, struct session *session)
 	counting->search = (struct thread_search){
 		.target = target,
 		.cgroup_dir = target->cgroup ? counting->cgroup.dir : NULL,
-		.child = session_child(session),
+		.child = target->command ? session_child(session) : 0,
 		.found = note_thread,
 		.ctx = counting,
 	};

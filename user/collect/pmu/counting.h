@@ -30,7 +30,8 @@ struct counting {
 };
 
 /* @counting is zeroed but for its scope's plan, CPUs and keys. */
-int counting_load(struct counting *counting, struct session *session);
+int counting_load(struct counting *counting, struct session *session,
+		  const struct target_opts *target);
 int counting_start(struct counting *counting);
 int counting_poll(struct counting *counting);
 int counting_stop(struct counting *counting);

@@ -19,6 +19,7 @@ struct pmu_state {
 	struct request request;
 	struct cpu_mask cpus; /* empty for all */
 	const char *model;
+	bool all_cpus;
 	bool list;
 
 	struct session *session;
@@ -58,6 +59,8 @@ static const struct option_def options[] = {
 	{ "list", FIELD(OPTION_FLAG, list), .doc = "Show the models, events and metrics" },
 	{ "cpu", .key = 'C', .arg = "LIST", FIELD(OPTION_CUSTOM, cpus), .parse = parse_cpus,
 	  .doc = "Count only on these CPUs: 0-3,8" },
+	{ "all-cpus", .key = 'a', FIELD(OPTION_FLAG, all_cpus),
+	  .doc = "Count everything for as long as the target lasts" },
 	{ OPTION_TIMESTAMP },
 	{},
 };
@@ -85,9 +88,17 @@ static int choose_cpus(struct pmu_state *pmu)
 	return 0;
 }
 
+/* The kernel stops and starts a task's own counters at each of its switches, and a CPU's never. */
+static const struct target_opts *counted_target(const struct pmu_state *pmu)
+{
+	static const struct target_opts everything;
+
+	return pmu->all_cpus ? &everything : &session_opts(pmu->session)->target;
+}
+
 static void describe_request(struct pmu_state *pmu)
 {
-	const struct target_opts *target = &session_opts(pmu->session)->target;
+	const struct target_opts *target = counted_target(pmu);
 	struct request *request = &pmu->request;
 
 	request->events = pmu->events.lists;
@@ -186,7 +197,7 @@ static int pmu_load(void *state)
 		return session_fail(pmu->session, err, "%s", problem.text);
 	for (size_t i = 0; i < pmu->plan->machine.nr_cores; i++)
 		session_rung(pmu->session, "CPU model", pmu->plan->library->chosen[i].name);
-	err = counting_load(&pmu->counting, pmu->session);
+	err = counting_load(&pmu->counting, pmu->session, counted_target(pmu));
 	if (!err)
 		explain_gaps(pmu);
 	return err;

@@ -107,7 +107,8 @@ static bool sleepers_gather_delay(const struct sched_probe *probe)
 	const struct btf *btf = tracer_btf(probe->tracer);
 
 	return kernel_has_field(btf, "sched_entity", "sched_delayed") &&
-	       !kernel_tracepoint_args(btf, "sched_exit_tp") && kernel_feature_allowed("early_wakeups");
+	       !kernel_tracepoint_args(btf, "sched_exit_tp") &&
+	       kernel_feature_allowed("early_wakeups");
 }
 
 static void choose_programs(struct sched_probe *probe)
@@ -184,7 +185,8 @@ static int attach_wakeups_if_needed(struct sched_probe *probe)
 	if (!skel->bss->needs_wakeups || skel->links.on_wakeup)
 		return 0;
 	skel->links.on_wakeup = bpf_program__attach(skel->progs.on_wakeup);
-	return skel->links.on_wakeup ? 0 : tracer_fail(probe->tracer, -errno, "attach to sched_wakeup");
+	return skel->links.on_wakeup ? 0
+				     : tracer_fail(probe->tracer, -errno, "attach to sched_wakeup");
 }
 
 static int probe_poll(void *state)

@@ -146,7 +146,8 @@ static int read_blame(struct runqlat *runqlat)
 {
 	struct sched_probe *probe = runqlat->probe;
 	struct table *table = runqlat->blamed;
-	int err = local_rows_drain(probe->tracer, probe->skel->maps.blame_local, probe->skel->maps.blame, add_blame, runqlat);
+	int err = local_rows_drain(probe->tracer, probe->skel->maps.blame_local,
+				   probe->skel->maps.blame, add_blame, runqlat);
 	double total = table_total(table, COL_TIME);
 
 	for (size_t i = 0; i < table->nr_rows; i++)
@@ -202,8 +203,8 @@ static int runqlat_read(void *state)
 	int err;
 
 	if (task_fields_asked(runqlat->session))
-		err = local_rows_drain(probe->tracer, probe->skel->maps.runq_local, probe->skel->maps.runq_grouped, add_group,
-				   runqlat);
+		err = local_rows_drain(probe->tracer, probe->skel->maps.runq_local,
+				       probe->skel->maps.runq_grouped, add_group, runqlat);
 	else
 		err = tracer_drain(probe->tracer, probe->skel->maps.runq_overall, add_overall,
 				   runqlat);

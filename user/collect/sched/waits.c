@@ -118,7 +118,8 @@ int waits_open(struct waits *waits, struct session *session, const struct offcpu
 	probe->config.offcpu = *config;
 	probe->config.offcpu.enabled = true;
 	if (!opts->exact)
-		probe->config.offcpu.sample_toll_ns = (__u64)(SAMPLE_TOLL_NS / opts->budget_percent);
+		probe->config.offcpu.sample_toll_ns =
+			(__u64)(SAMPLE_TOLL_NS / opts->budget_percent);
 	probe->stack_config = stacker_config(waits->stacker);
 	probe->ring_size = stacker_ring_size(waits->stacker);
 	probe->readers[RECORD_WAIT] = (struct record_reader){ take_whole, waits };
@@ -182,9 +183,7 @@ int waits_read(struct waits *waits)
 	/* Those that woke in the meantime have sent their own stacks. */
 	err = err ?: tracer_consume(probe->tracer);
 	sched_for_each_summary(probe, entry)
-		err = err
-			      ?: ledger_settle(waits->ledger, &entry->summary,
-certain_ns(waits));
+		err = err ?: ledger_settle(waits->ledger, &entry->summary, certain_ns(waits));
 	waits->largest_quantum_ns = quantum_ns;
 	return err ?: ledger_close_epoch(waits->ledger, tracer_epoch(probe->tracer));
 }

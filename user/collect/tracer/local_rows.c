@@ -28,5 +28,6 @@ int local_rows_drain(struct tracer *tracer, const struct bpf_map *local,
 	struct visit visit = { bpf_map__key_size(tally), bpf_map__value_size(tally), 0, fn, ctx };
 
 	visit.count = bpf_map__value_size(local) / (visit.key_size + visit.value_size);
-	return tracer_drain(tracer, local, visit_cpu, &visit) ?: tracer_drain(tracer, tally, fn, ctx);
+	return tracer_drain(tracer, local, visit_cpu, &visit)
+		       ?: tracer_drain(tracer, tally, fn, ctx);
 }
