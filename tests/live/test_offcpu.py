@@ -9,7 +9,7 @@ import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
 import pytest
-from harness import PLACE, Process, asp, defer, run, start_asp, wait_until
+from harness import IN_GUEST, PLACE, Process, asp, defer, run, start_asp, wait_until
 from pytest import approx
 from waits import LAST_CPU, MS, play, ready, schedstat, spinning, threads_of, time_in, trace
 

@@ -19,7 +19,7 @@
 struct kernel_site {
 	__u64 addr;
 	const struct frame *frame;
-	bool tracer, exception_entry, scheduler;
+	bool tracer, exception_entry, scheduler, wakeup;
 };
 
 struct module {
@@ -144,6 +144,7 @@ static const struct kernel_site *find_site(struct kallsyms *kallsyms, __u64 addr
 		.tracer = is_tracer(frame->name),
 		.exception_entry = !fnmatch(exception_entry_pattern, frame->name, 0),
 		.scheduler = !strcmp(frame->name, "__schedule"),
+		.wakeup = !strcmp(frame->name, "try_to_wake_up"),
 	};
 	return site;
 }
@@ -164,8 +165,8 @@ int kallsyms_resolve(struct kallsyms *kallsyms, const struct stack_sample *sampl
 		frames[at] = site->frame;
 		if (site->scheduler && sample->flags & STACK_RESUMED)
 			kept = at + 1;
-		/* Above the scheduler, a name such as bpf_prog_load is the task's own doing. */
-		at_leaf = at_leaf && i < MAX_TRACER_DEPTH && !site->scheduler;
+		/* Past the hook, a name such as bpf_trace_run2 is what was really running. */
+		at_leaf = at_leaf && i < MAX_TRACER_DEPTH && !site->scheduler && !site->wakeup;
 		if (!at_leaf)
 			continue;
 		if (site->tracer || (site->exception_entry && i > 0 && kept == at + 1))
