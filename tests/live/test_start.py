@@ -61,6 +61,10 @@ def test_verbose_shows_libbpfs_log():
     assert "libbpf: " not in asp("runqlat", "10ms", 1).stderr
 
 
+def test_btf_that_cannot_be_mapped_is_read():
+    assert asp("runqlat", "10ms", 1, disable="btf_mmap").stdout
+
+
 def test_btf_from_a_file_is_used(tmp_path):
     btf = Path("/sys/kernel/btf/vmlinux").read_bytes()
     (tmp_path / "same").write_bytes(btf)

@@ -37,7 +37,7 @@ struct collector {
 
 	/* Checks the options, creates the tables, and tells sources what is needed of them. */
 	int (*open)(void *state, struct session *session);
-	/* Loads and attaches. Nothing counts yet. */
+	/* Loads and attaches, on a thread that then ends. Nothing counts yet. */
 	int (*load)(void *state);
 	/* The window opens. */
 	int (*start)(void *state);

@@ -220,11 +220,6 @@ int session_open(struct session *session)
 	return err;
 }
 
-int session_load(struct session *session)
-{
-	return session->no_window ? 0 : session_step_all(session, load);
-}
-
 void session_skip_window(struct session *session)
 {
 	session->no_window = true;

@@ -39,6 +39,9 @@ struct stack_pool *session_pool(const struct session *session);
 /* For open: there is nothing to measure. The tables, already filled, are reported at once. */
 void session_skip_window(struct session *session);
 
+/* For load: other collectors go on loading during @work, which must touch nothing shared. */
+int session_unlocked(struct session *session, int (*work)(void *arg), void *arg);
+
 /* Has poll called as soon as @fd is readable. */
 int session_watch(struct session *session, int fd);
 

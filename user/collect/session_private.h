@@ -36,6 +36,7 @@ struct session {
 	struct instance *order[MAX_INSTANCES];
 	size_t nr_ordered;
 	struct instance *current;
+	struct loading *loading;    /* during the load step */
 	struct instance *companion; /* of --pmu: its tables join the first report of an interval */
 
 	struct stack_pool *pool;

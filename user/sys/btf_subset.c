@@ -4,30 +4,43 @@
 #include <bpf/btf.h>
 #include <errno.h>
 #include <stdlib.h>
-#include <uthash.h>
+#include <string.h>
 
-struct name {
-	UT_hash_handle hh;
-};
-
-struct subset {
+struct btf_subset {
+	const struct btf_index *index;
 	const struct btf *kernel;
 	struct btf *btf;
-	int *ids; /* by the kernel's ID; 0 until the type is copied */
+	int ids[]; /* by the kernel's ID; 0 until the type is copied */
 };
 
-/* The length of a name without its ___flavor; 0 for a type that no relocation starts from. */
-static size_t root_name(const struct btf *btf, __u32 id, const char **name)
+struct btf_subset *btf_subset_new(const struct btf_index *kernel)
 {
-	const struct btf_type *type = btf__type_by_id(btf, id);
-	const char *flavor;
+	const struct btf *types = btf_index_btf(kernel);
+	struct btf_subset *subset =
+		calloc(1, sizeof(*subset) + btf__type_cnt(types) * sizeof(*subset->ids));
 
-	if (!type->name_off ||
-	    !(btf_is_composite(type) || btf_is_any_enum(type) || btf_is_typedef(type)))
-		return 0;
-	*name = btf__name_by_offset(btf, type->name_off);
-	flavor = strstr(*name, "___");
-	return flavor > *name ? (size_t)(flavor - *name) : strlen(*name);
+	if (!subset)
+		return NULL;
+	subset->index = kernel;
+	subset->kernel = types;
+	subset->btf = btf__new_empty();
+	if (subset->btf)
+		return subset;
+	free(subset);
+	return NULL;
+}
+
+void btf_subset_free(struct btf_subset *subset)
+{
+	if (!subset)
+		return;
+	btf__free(subset->btf);
+	free(subset);
+}
+
+const struct btf *btf_subset_btf(const struct btf_subset *subset)
+{
+	return subset->btf;
 }
 
 /* Where @type keeps the ID of the @n-th type that it embeds. NULL past the last. */
@@ -43,7 +56,7 @@ static __u32 *embedded_id(const struct btf_type *type, int n)
 }
 
 /* Returns the ID of the copy. */
-static int copy_type(struct subset *subset, __u32 kernel_id)
+static int copy_type(struct btf_subset *subset, __u32 kernel_id)
 {
 	const struct btf_type *type = btf__type_by_id(subset->kernel, kernel_id);
 	const __u32 *part;
@@ -69,47 +82,34 @@ static int copy_type(struct subset *subset, __u32 kernel_id)
 	return id;
 }
 
-static int copy_namesakes(struct subset *subset, const struct btf *object)
+static bool can_start_relocation(const struct btf_type *type)
 {
-	struct name *names = calloc(btf__type_cnt(object), sizeof(*names)), *wanted = NULL, *found;
-	__u32 nr_types = btf__type_cnt(subset->kernel);
-	const char *name;
-	size_t length;
+	return type->name_off &&
+	       (btf_is_composite(type) || btf_is_any_enum(type) || btf_is_typedef(type));
+}
+
+static int copy_namesakes(struct btf_subset *subset, const char *name)
+{
+	const char *flavor = strstr(name + 1, "___");
+	size_t length = flavor ? (size_t)(flavor - name) : strlen(name);
 	int copy = 0;
 
-	if (!names)
-		return -ENOMEM;
-	for (__u32 id = 1; id < btf__type_cnt(object); id++) {
-		length = root_name(object, id, &name);
-		if (length)
-			HASH_ADD_KEYPTR(hh, wanted, name, length, &names[id]);
-	}
-	for (__u32 id = 1; copy >= 0 && id < nr_types; id++) {
-		length = root_name(subset->kernel, id, &name);
-		if (!length)
-			continue;
-		HASH_FIND(hh, wanted, name, length, found);
-		if (found)
+	for (__u32 id = 0; copy >= 0 && (id = btf_index_next(subset->index, name, length, id));) {
+		if (can_start_relocation(btf__type_by_id(subset->kernel, id)))
 			copy = copy_type(subset, id);
 	}
-	HASH_CLEAR(hh, wanted);
-	free(names);
 	return copy < 0 ? copy : 0;
 }
 
-struct btf *btf_subset_new(const struct btf *kernel, const struct btf *object)
+int btf_subset_add(struct btf_subset *subset, const struct btf *object)
 {
-	struct subset subset = {
-		.kernel = kernel,
-		.btf = btf__new_empty(),
-		.ids = calloc(btf__type_cnt(kernel), sizeof(*subset.ids)),
-	};
-	int err = subset.btf && subset.ids ? copy_namesakes(&subset, object) : -ENOMEM;
+	int err = 0;
 
-	free(subset.ids);
-	if (!err)
-		return subset.btf;
-	btf__free(subset.btf);
-	errno = -err;
-	return NULL;
+	for (__u32 id = 1; !err && id < btf__type_cnt(object); id++) {
+		const struct btf_type *type = btf__type_by_id(object, id);
+
+		if (can_start_relocation(type))
+			err = copy_namesakes(subset, btf__name_by_offset(object, type->name_off));
+	}
+	return err;
 }

@@ -121,7 +121,8 @@ static int load_program(struct profile *profile)
 	for (int stream = 0; stream < NR_STREAMS; stream++)
 		skel->rodata->sampling.regular |= profile->plan.streams[stream].regular << stream;
 	err = bpf_map__set_max_entries(skel->maps.samples, stacker_ring_size(profile->stacker))
-		      ?: bpf_map__set_max_entries(skel->maps.skipped, task_tally_size(by));
+		      ?: bpf_map__set_max_entries(skel->maps.skipped,
+						  task_tally_size(profile->session, by));
 	err = err ?: tracer_load(profile->tracer, skel->skeleton);
 	return err ?: tracer_watch_ring(profile->tracer, skel->maps.samples, take_sample, profile);
 }

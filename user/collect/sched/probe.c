@@ -144,7 +144,8 @@ static int size_maps(struct sched_probe *probe)
 	int err = 0;
 
 	if (probe->config.runq.enabled)
-		err = bpf_map__set_max_entries(skel->maps.runq_grouped, task_tally_size(by));
+		err = bpf_map__set_max_entries(skel->maps.runq_grouped,
+					       task_tally_size(probe->session, by));
 	if (!err && probe->config.runq.blame)
 		err = bpf_map__set_max_entries(skel->maps.blame, MAX_BLAME_KEYS)
 			      ?: bpf_map__set_max_entries(skel->maps.histories,

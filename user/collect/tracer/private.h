@@ -12,8 +12,11 @@ struct cgroup_name;
 
 struct kernel_types {
 	struct btf *running;
+	struct btf_index *running_index;
 	struct btf *custom; /* of --btf, for CO-RE alone */
-	int subset_fd;      /* the file in memory that libbpf takes for the kernel's BTF */
+	struct btf_index *custom_index;
+	struct btf_subset *subset;
+	int subset_fd; /* the file in memory that libbpf takes for the kernel's BTF */
 	char subset_path[32];
 	int handlers[NR_HOOK_SECTIONS];
 };
@@ -45,8 +48,8 @@ struct tracer {
 
 /* types.c */
 int types_load(struct tracer *tracer);
-/* Call it just before @object is loaded. */
-int types_offer(const struct kernel_types *types, const struct bpf_object *object);
+/* Call it before @object is loaded. */
+int types_offer(struct kernel_types *types, const struct bpf_object *object);
 void types_free(struct kernel_types *types);
 
 /* target.c */

@@ -9,6 +9,7 @@
 /* Enough for 1,000 new processes a second over the ten seconds of a typical run. */
 #define MIN_TASK_KEYS 16384
 #define MIN_GROUP_KEYS 4096
+#define SPARE_KEYS 64
 
 static const struct {
 	const char *key;
@@ -94,14 +95,19 @@ int task_table_add(struct tracer *tracer, struct table *table, const struct task
 	return table_add(table, cells);
 }
 
-__u32 task_tally_size(__u32 by)
+__u32 task_tally_size(const struct session *session, __u32 by)
 {
+	const struct target_opts *target = &session_opts(session)->target;
+	__u32 named = target->command ? 0 : target->pids.nr + target->tids.nr;
 	__u32 cpus = MAX(libbpf_num_possible_cpus(), 1);
 	struct sysinfo system = {};
 
 	/* Two epochs share a tally while the older is being drained. */
 	if (!(by & ~BY_CPU))
 		return 2 * (by ? cpus : 1);
+	/* A named process passes its mark to its threads, and not to its children. */
+	if (by == BY_PID && named)
+		return 2 * named + SPARE_KEYS;
 	if (!(by & (BY_PID | BY_TID | BY_CPU)))
 		return MIN_GROUP_KEYS;
 	sysinfo(&system);

@@ -50,4 +50,4 @@ int task_table_add(struct tracer *tracer, struct table *table, const struct task
 		   const struct task_label *label, struct cell *cells);
 
 /* How many entries a TALLY() needs if its keys differ only in the task fields @by. */
-__u32 task_tally_size(__u32 by);
+__u32 task_tally_size(const struct session *session, __u32 by);

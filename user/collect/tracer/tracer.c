@@ -60,11 +60,18 @@ static int share_state(const struct tracer *tracer, const struct bpf_object *obj
 	return err;
 }
 
+static int load_skeleton(void *skeleton)
+{
+	return bpf_object__load_skeleton(skeleton);
+}
+
 static int load_and_attach(struct tracer *tracer, struct bpf_object_skeleton *skeleton)
 {
-	int err = tracer->nr_objects < MAX_OBJECTS ? 0 : -E2BIG;
+	int err = types_offer(&tracer->types, *skeleton->obj)
+			  ?: session_unlocked(tracer->session, load_skeleton, skeleton);
 
-	err = err ?: types_offer(&tracer->types, *skeleton->obj) ?: bpf_object__load_skeleton(skeleton);
+	if (!err && tracer->nr_objects == MAX_OBJECTS)
+		err = -E2BIG;
 	if (err)
 		return tracer_fail(tracer, err, "load the BPF programs");
 	err = bpf_object__attach_skeleton(skeleton);

@@ -6,12 +6,15 @@
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "collect/tracer/private.h"
 #include "sys/btf_subset.h"
+#include "sys/kernel.h"
 
 /* The sections whose programs are loaded with the BTF ID of their hook. */
 static const struct hook_section {
@@ -33,21 +36,18 @@ static int set_placeholder_target(struct bpf_program *program, long cookie)
 
 static int find_hook(struct bpf_program *program, struct bpf_prog_load_opts *opts, long cookie)
 {
-	const struct btf *btf = (const void *)cookie; /* NOLINT(performance-no-int-to-ptr) */
+	const struct btf_index *index =
+		(const void *)cookie; /* NOLINT(performance-no-int-to-ptr) */
 	const struct hook_section *section = hook_sections;
 	char name[128];
-	int id;
 
 	while (section->attach_type != bpf_program__expected_attach_type(program))
 		section++;
 	snprintf(name, sizeof(name), "%s%s", section->prefix,
 		 bpf_program__section_name(program) + strlen(section->name));
-	id = btf__find_by_name_kind(btf, name, section->kind);
-	if (id < 0)
-		return -ESRCH;
 	opts->attach_prog_fd = 0;
-	opts->attach_btf_id = id;
-	return 0;
+	opts->attach_btf_id = btf_index_find(index, name, section->kind);
+	return opts->attach_btf_id ? 0 : -ESRCH;
 }
 
 static int attach_to_hook(const struct bpf_program *program, long cookie, struct bpf_link **link)
@@ -60,7 +60,7 @@ static int attach_to_hook(const struct bpf_program *program, long cookie, struct
 
 static int handle_hook_sections(struct kernel_types *types)
 {
-	LIBBPF_OPTS(libbpf_prog_handler_opts, opts, .cookie = (long)types->running,
+	LIBBPF_OPTS(libbpf_prog_handler_opts, opts, .cookie = (long)types->running_index,
 		    .prog_setup_fn = set_placeholder_target, .prog_prepare_load_fn = find_hook,
 		    .prog_attach_fn = attach_to_hook);
 
@@ -88,6 +88,43 @@ static int read_custom(struct tracer *tracer, const char *path)
 			    err == -ENOENT || err == -EACCES ? strerror(-err) : "it holds none");
 }
 
+/* Reading it takes a system call for each page. Not every kernel lets it be mapped. */
+static struct btf *map_running(void)
+{
+	int fd = open("/sys/kernel/btf/vmlinux", O_RDONLY | O_CLOEXEC);
+	void *data = MAP_FAILED;
+	struct stat status;
+	struct btf *btf;
+
+	if (fd < 0)
+		return NULL;
+	if (!fstat(fd, &status))
+		data = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+	close(fd);
+	if (data == MAP_FAILED)
+		return NULL;
+	btf = btf__new(data, status.st_size);
+	munmap(data, status.st_size);
+	return btf;
+}
+
+static int start_subset(struct kernel_types *types)
+{
+	const struct btf_index *layouts = types->running_index;
+
+	if (types->custom)
+		layouts = types->custom_index = btf_index_new(types->custom);
+	types->subset = layouts ? btf_subset_new(layouts) : NULL;
+	if (!types->subset)
+		return -ENOMEM;
+	types->subset_fd = memfd_create("asp_btf", MFD_CLOEXEC);
+	if (types->subset_fd < 0)
+		return -errno;
+	snprintf(types->subset_path, sizeof(types->subset_path), "/proc/self/fd/%d",
+		 types->subset_fd);
+	return 0;
+}
+
 int types_load(struct tracer *tracer)
 {
 	const char *custom_path = session_opts(tracer->session)->btf_path;
@@ -96,31 +133,35 @@ int types_load(struct tracer *tracer)
 
 	if (err)
 		return err;
-	types->running = btf__load_vmlinux_btf();
+	types->running = (kernel_feature_allowed("btf_mmap") ? map_running() : NULL)
+				 ?: btf__load_vmlinux_btf();
 	if (!types->running)
 		return tracer_fail(tracer, -errno, "read the kernel's BTF");
-	types->subset_fd = memfd_create("asp_btf", MFD_CLOEXEC);
-	if (types->subset_fd < 0)
-		return -errno;
-	snprintf(types->subset_path, sizeof(types->subset_path), "/proc/self/fd/%d",
-		 types->subset_fd);
+	types->running_index = btf_index_new(types->running);
+	if (!types->running_index)
+		return -ENOMEM;
 	tracer->open_opts.btf_custom_path = types->subset_path;
-	return handle_hook_sections(types);
+	return start_subset(types) ?: handle_hook_sections(types);
 }
 
-int types_offer(const struct kernel_types *types, const struct bpf_object *object)
+/* Other objects may be loading. The file is swapped whole, and only ever gains types. */
+static int publish_subset(const struct kernel_types *types)
 {
-	struct btf *subset =
-		btf_subset_new(types->custom ?: types->running, bpf_object__btf(object));
 	__u32 size;
-	const void *data = subset ? btf__raw_data(subset, &size) : NULL;
-	int err = 0;
+	const void *data = btf__raw_data(btf_subset_btf(types->subset), &size);
+	int fd = data ? memfd_create("asp_btf", MFD_CLOEXEC) : -1, err = 0;
 
-	if (!data || ftruncate(types->subset_fd, size) ||
-	    pwrite(types->subset_fd, data, size, 0) < 0)
+	if (fd < 0)
+		return -errno;
+	if (write(fd, data, size) < 0 || dup3(fd, types->subset_fd, O_CLOEXEC) < 0)
 		err = -errno;
-	btf__free(subset);
+	close(fd);
 	return err;
+}
+
+int types_offer(struct kernel_types *types, const struct bpf_object *object)
+{
+	return btf_subset_add(types->subset, bpf_object__btf(object)) ?: publish_subset(types);
 }
 
 void types_free(struct kernel_types *types)
@@ -129,6 +170,9 @@ void types_free(struct kernel_types *types)
 		libbpf_unregister_prog_handler(types->handlers[i]);
 	if (types->subset_fd >= 0)
 		close(types->subset_fd);
+	btf_subset_free(types->subset);
+	btf_index_free(types->custom_index);
 	btf__free(types->custom);
+	btf_index_free(types->running_index);
 	btf__free(types->running);
 }
