@@ -59,7 +59,7 @@ static const struct column cpu_columns[] = {
 
 static const struct column socket_columns[] = {
 	KEY_INT("socket", "SOCKET"),
-	SUM("cpus", "CPUS"),
+	{ "cpus", "CPUS", TYPE_INT, UNIT_COUNT, MERGE_SUM, .snapshot = true },
 	SHARE("utilization", "USED"),
 	MEAN("frequency_hz", "FREQ", UNIT_HZ),
 };
