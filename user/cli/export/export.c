@@ -65,10 +65,14 @@ static int publish(void *ctx)
 	if (err)
 		return explain(exporter, err);
 	survey_show_new_notes(survey);
-	replace_file(exporter);
-	/* Series that were never written must not expire unseen. */
+	/*
+	 * Before the write, so that a series is absent from a file before it can start over. And
+	 * not while writes fail, or its last counts would never be seen.
+	 */
 	prom_store_age(exporter->store, clock_ns(CLOCK_MONOTONIC),
 		       exporter->write_err ? UINT64_MAX : exporter->expire_ns);
+	replace_file(exporter);
+	prom_store_end_round(exporter->store);
 	if (*survey->running.words)
 		return 0;
 	message(survey->program, "no collector is left");

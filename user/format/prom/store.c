@@ -136,9 +136,14 @@ void prom_store_age(struct prom_store *store, uint64_t now_ns, uint64_t max_idle
 	}
 	prom_families_sweep(store);
 	for (scope = store->scopes; scope; scope = scope->hh.next) {
-		scope->round++;
 		scope_sweep(scope, false);
 		for (subject = scope->subjects; subject; subject = subject->hh.next)
 			subject->seen = false;
 	}
+}
+
+void prom_store_end_round(struct prom_store *store)
+{
+	for (struct prom_scope *scope = store->scopes; scope; scope = scope->hh.next)
+		scope->round++;
 }

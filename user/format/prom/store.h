@@ -52,8 +52,10 @@ int prom_add_hist(struct prom_subject *subject, const struct prom_metric *metric
 int prom_add_counts(struct prom_subject *subject, const struct prom_metric *metric,
 		    const struct counts *counts);
 
-/* Ends every scope's round, and drops the subjects that no scope has seen for @max_idle_ns. */
+/* Drops the subjects that no scope has seen for @max_idle_ns. */
 void prom_store_age(struct prom_store *store, uint64_t now_ns, uint64_t max_idle_ns);
+/* Ends every scope's round, so that a collector that has stopped leaves no gauges behind. */
+void prom_store_end_round(struct prom_store *store);
 
 /* The text exposition format. Write errors are left in the stream. */
 void prom_store_write(const struct prom_store *store, FILE *file);
