@@ -1,21 +1,25 @@
 # SPDX-License-Identifier: MIT
+import json
 import os
 import subprocess
 
-from rig import WORKLOAD_CPUS, WORKLOADS, Bench, Process, RunTime, Work, asp, empty_probe, peer
+from rig import WORKLOAD_CPUS, Bench, Process, RunTime, Work, asp, empty_probe, peer
 
-BATCHES, DEPTH = 2000, 32
+READS = 64_000
 
 
 def compare(bench: Bench, device: str) -> None:
-    reader = Process(WORKLOADS / "block_io", device, cpus=WORKLOAD_CPUS, talk=True)
-    reader.read_line()
-
     def work() -> Work:
-        return Work(BATCHES * DEPTH, int(reader.ask(f"overlap {BATCHES}").split()[2]))
+        fio = Process("fio", "--name=reads", f"--filename={device}", "--rw=randread", "--bs=4k",
+                      "--direct=1", "--ioengine=libaio", "--iodepth=32", f"--io_size={4 * READS}k",
+                      "--output-format=json", cpus=WORKLOAD_CPUS)
+        fio.wait()
+        reads = json.loads(fio.stdout())["jobs"][0]["read"]
+        fio.close()
+        return Work(reads["total_ios"], reads["runtime"] * 1_000_000)
 
     _, ours, _, theirs = bench.compare(
-        "biolat: a 4 KiB read from a loop device in memory", RunTime(work),
+        "biolat: a 4 KiB read by fio, from a loop device in memory", RunTime(work),
         empty_probe("block_rq_issue", "block_rq_complete"),
         asp("biolat"),
         asp("biolat", "--by", "pid", label="asp-biolat --by pid"),

@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: MIT
-from rig import Bench, Slices, asp, empty_probe, peer
+from rig import Bench, Process, Slices, asp, empty_probe, peer
 
 
 def run(bench: Bench) -> None:
-    load = Slices("bench_switch")
+    load = Slices("bench_switch", seconds=0.5)
     # asp starts by sampling more, then settles within its CPU budget.
     _, ours, theirs = bench.compare(
         "offcpu: a context switch of a pipe ping-pong", load,
@@ -11,5 +11,12 @@ def run(bench: Bench) -> None:
         asp("offcpu", "-p", load.pid),
         peer("offcputime", "-p", load.pid),
         warm_up=0.5)
-    bench.target_ratio(ours, theirs, 1 / 6)
+    bench.target_ratio(ours, theirs, 1 / 10)
     bench.target_footprint(ours)
+
+    floor, ours, _ = bench.compare(
+        "offcpu: the same switch, while another process is traced", load,
+        empty_probe("sched_switch"),
+        asp("offcpu", "-p", (other := Process("sleep", "infinity")).pid),
+        peer("offcputime", "-p", other.pid))
+    bench.target("asp's cost over the floor", ours.over(floor), 1.5)

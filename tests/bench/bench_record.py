@@ -19,21 +19,19 @@ def megabytes_a_minute(redis: Redis, path: str) -> float:
 
 
 def run(bench: Bench) -> None:
-    load = Slices("bench_switch")
-    _, ours, _, theirs = bench.compare(
+    # Each measurement has to span an interval, whose end is where most of asp's own work is.
+    load = Slices("bench_switch", seconds=1)
+    _, ours, theirs = bench.compare(
         "record, the default set: a context switch of a pipe ping-pong", load,
         empty_probe("sched_switch"),
         asp("record", "-p", load.pid, "-o", os.devnull),
-        asp("record", "-p", load.pid, "-o", os.devnull, "--skip", "pmu",
-            label="asp-record --skip pmu"),
         peer("runqlat", "-p", load.pid), warm_up=0.5)
     bench.target_ratio(ours, theirs, 1)
 
-    # Each measurement has to span an interval, whose end is where most of asp's own work is.
     redis = Redis(requests=100_000)
     (ours,) = bench.compare("record, the default set: a redis request", RunTime(redis.work),
                             asp("record", "-p", redis.pid, "-o", os.devnull), warm_up=1)
-    bench.target("added to a request's CPU time", ours.slowdown * 100, 5, "%")
+    bench.target("added to a request's CPU time", ours.slowdown * 100, 3, "%")
     with tempfile.TemporaryDirectory() as folder:
         bench.target("a minute of recording", megabytes_a_minute(redis, f"{folder}/run.asp"), 2,
                      "MB")

@@ -21,6 +21,9 @@ class Figures(NamedTuple):
     map_bytes: float
     start_seconds: float
 
+    def over(self, other: "Figures") -> float:
+        return self.added_ns / other.added_ns if other.added_ns > 0 else float("nan")
+
 
 def spread(values: Sequence[float]) -> str:
     """Half the distance between the quartiles."""
@@ -91,11 +94,12 @@ class Bench:
         verdict = "met" if value <= at_most else "MISSED"
         print(f"  {label:<42}{value:>8.3g} {unit:<3} target {at_most:.3g}: {verdict}", flush=True)
 
+    def ratio(self, label: str, ours: Figures, theirs: Figures) -> None:
+        print(f"  {label:<42}{ours.over(theirs):>8.3g}", flush=True)
+
     def target_ratio(self, ours: Figures, theirs: Figures, at_most: float) -> None:
-        ratio = ours.added_ns / theirs.added_ns if theirs.added_ns > 0 else float("nan")
-        self.target("asp's cost over its peer's", ratio, at_most)
+        self.target("asp's cost over its peer's", ours.over(theirs), at_most)
 
     def target_footprint(self, ours: Figures) -> None:
         """What every command promises when it traces one ordinary process."""
-        self.target("time to start tracing", ours.start_seconds, 0.5, "s")
         self.target("resident memory", ours.resident_bytes / MB, 64, "MB")

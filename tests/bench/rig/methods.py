@@ -25,7 +25,7 @@ class Method(Protocol):
 class Slices:
     """The slow-down that a workload built on tests/workloads/slices.h sees for itself.
 
-    It includes the kernel's cost of calling a probe, and not the tool's own CPU time.
+    It includes the kernel's cost of calling a probe, and the tool's own CPU time is added.
     """
 
     def __init__(self, workload: str, *args: object, seconds: float = 0.2) -> None:
@@ -40,18 +40,18 @@ class Slices:
         answer: dict[str, float] = json.loads(self._process.ask(seconds))
         return answer
 
-    def _operation_ns(self) -> float:
-        return self._ask(self._seconds)["ratio"] * self._reference_ns
-
     def warm_up(self, seconds: float) -> None:
         self._ask(seconds)
 
     def untraced_ns(self) -> float:
-        self._untraced_ns = self._operation_ns()
+        self._untraced_ns = self._ask(self._seconds)["ratio"] * self._reference_ns
         return self._untraced_ns
 
     def added_ns(self, tool: Process) -> float:
-        return self._operation_ns() - self._untraced_ns
+        cpu_ns = tool.cpu_ns()
+        answer = self._ask(self._seconds)
+        own_ns = (tool.cpu_ns() - cpu_ns) / answer["operations"]
+        return answer["ratio"] * self._reference_ns - self._untraced_ns + own_ns
 
 
 class Work(NamedTuple):
