@@ -230,21 +230,13 @@ def test_wakers_are_threads_or_interrupts_and_never_bystanders():
     assert not any("compute" in row["waker_frames"] for row in naps)
 
 
-def wakers_without_kernel_symbols():
+def test_the_least_capabilities_tell_an_interrupt_from_a_waker():
     target = ready("slow-rally", 40)
     tracer = trace("offcpu", target, "--wakers", "--exact", caps=["bpf", "perfmon"])
     play(target)
-    return tracer.stop()
-
-
-def test_wakers_without_kernel_symbols_come_with_a_warning():
-    assert wakers_without_kernel_symbols().stderr.count("a waker may be just the task") == 1
-
-
-@pytest.mark.guest("6.12-amd64")
-def test_an_idle_cpu_wakes_by_interrupt_even_without_kernel_symbols():
-    wakers = {row["waker_comm"] for row in wakers_without_kernel_symbols().rows("stacks")}
-    assert "[interrupt]" in wakers and "[outside]" not in wakers
+    rows = tracer.stop().rows("stacks")
+    naps = [row for row in rows if "do_nanosleep" in row["frames"] and row["waker_comm"]]
+    assert {row["waker_comm"] for row in naps} == {"[interrupt]"}
 
 
 def test_folded_lines_follow_bcc():
