@@ -14,7 +14,8 @@ import pytest
 from pytest import approx
 
 from disks import Submitter, loop_disk
-from harness import ASP, WORKLOADS, asp, defer, run, start_asp, temporary_directory
+from harness import (ASP, WORKLOADS, Process, asp, defer, run, start_asp, temporary_directory,
+                     wait_until)
 from pprof_support import Profile, pprof
 from profile_support import let_burn, profile_burn, start_burn
 from waits import play, ready
@@ -215,6 +216,19 @@ def test_the_kernel_has_its_build_id(tmp_path, out, recording):
     run("objcopy", "-R", ".note.*", "--add-section", f".note.kernel={notes}", BURN, wrapped)
     profile = convert(out, recording, "--only", "offcpu")
     assert profile.build_ids["[kernel.kallsyms]"] == build_id(wrapped) != build_id(BURN)
+
+
+@pytest.mark.guest("6.1-amd64")
+def test_a_module_has_its_own_build_id(out):
+    """A guest has no pprof, but the profile's strings are there to see."""
+    run("modprobe", "dm_mod")
+    run("dmsetup", "create", "--noudevsync", "idle", "--table", "0 8 error")
+    defer(run, "dmsetup", "remove", "--noudevsync", "idle")
+    waiter = Process("dmsetup", "wait", "idle")
+    wait_until(lambda: "dm_wait_event" in Path(f"/proc/{waiter.pid}/wchan").read_text())
+    asp("offcpu", "-K", "-p", waiter.pid, "-o", out, "100ms")
+    note = Path("/sys/module/dm_mod/notes/.note.gnu.build-id").read_bytes()
+    assert re.search(rb"\[dm_mod\].." + note[16:].hex().encode(), gzip.decompress(out.read_bytes()))
 
 
 def test_a_comparison_has_a_value_for_each_side(tmp_path, out):
