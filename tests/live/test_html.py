@@ -320,6 +320,9 @@ def test_it_follows_the_dark_preference(planted):
 def test_the_page_merges_intervals_as_asp_report_does(browser, tmp_path):
     asp("report", FIXTURE, "-o", tmp_path / "run.html")
     browser.open(tmp_path / "run.html")
+    assert not rows(browser, "#functions")
+    browser.hover("#functions")
+    assert any("look_up" in row for row in rows(browser, "#functions"))
     browser.each("details", "e.open = true")
     browser.evaluate("dispatchEvent(new Event('beforeprint'))")
     assert len(browser.each(".plot canvas")) == 2 * len(browser.each(".plot")) > 0

@@ -193,7 +193,8 @@ def test_a_hung_mount(favoured, tmp_path):
     tables = triage(favoured, "-p", visitor.pid)
     expect_first(favoured, tables, "filesystem-wait", visitor.pid, "look_up")
     assert "disk-wait" not in kinds(tables)
-    blamed = [row["pid"] for row in triage(favoured)["findings"] if row["kind"] == "filesystem-wait"]
+    everyone = triage(favoured)["findings"]
+    blamed = [row["pid"] for row in everyone if row["kind"] == "filesystem-wait"]
     assert blamed == [visitor.pid], "asp's own look at the mount hangs too"
 
 

@@ -9,7 +9,7 @@ const AXIS_COLOR = 'rgba(128, 136, 150, 0.45)';
 /** @typedef {{label: string, values: (number|null)[], color?: string}} Series a value per span */
 
 /**
- * A plot on the shared time axis. It is first drawn when it comes near the window, or is printed.
+ * A plot on the shared time axis.
  * @param {Timeline} timeline @param {Span[]} spans @param {Series[]} series
  * @param {(shown: Span) => object} options for dygraphs
  * @param {(nth: number, y: number) => Node[]} describe a point, for the tooltip
@@ -27,7 +27,7 @@ function timePlot(timeline, spans, series, options, describe) {
 	});
 	let graph = null;
 	const draw = () => {
-		graph = graph || new Dygraph(surface, steps(), {
+		graph = new Dygraph(surface, steps(), {
 			labels: ['time', ...series.map((_, nth) => `series ${nth}`)],
 			colors: series.map(({ color }) => color),
 			axisLineColor: AXIS_COLOR,
@@ -41,10 +41,7 @@ function timePlot(timeline, spans, series, options, describe) {
 		});
 	};
 
-	new IntersectionObserver(entries => entries.some(entry => entry.isIntersecting) && draw(),
-		{ rootMargin: '400px' }).observe(surface);
-	plot.addEventListener('pointerenter', draw);
-	addEventListener('beforeprint', () => plot.isConnected && draw());
+	whenNeeded(plot, draw);
 	timeline.follow(() => graph && plot.isConnected && graph.updateOptions(current()));
 	timeline.selectByDragging(plot, x => graph.toDataXCoord(x));
 	addTooltip(plot, event => {

@@ -65,6 +65,25 @@ function percentOf(share) {
 	return `${100 * share}%`;
 }
 
+/**
+ * Calls `draw` once: when `element` comes near the window, is pointed at, or is printed.
+ * @param {HTMLElement} element @param {() => void} draw
+ */
+function whenNeeded(element, draw) {
+	let drawn = false;
+	const once = () => {
+		if (drawn || !element.isConnected)
+			return;
+		drawn = true;
+		draw();
+	};
+
+	new IntersectionObserver(entries => entries.some(entry => entry.isIntersecting) && once(),
+		{ rootMargin: '400px' }).observe(element);
+	element.addEventListener('pointerenter', once);
+	addEventListener('beforeprint', once);
+}
+
 const tooltip = el('div.tooltip');
 
 /**

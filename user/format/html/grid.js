@@ -215,9 +215,13 @@ function gridView(context, table, panel) {
 	const box = card(panel.title || titleOf(table));
 	const columns = table.columns.map(column =>
 		column.name === panel.without ? { ...column, title: undefined } : column);
+	const fill = () => followTable(context, { ...table, columns }, box.appendChild(el('div')), panel);
 
 	box.classList.add('wide');
-	followTable(context, { ...table, columns }, box.appendChild(el('div')), panel);
+	if (panel.large)
+		whenNeeded(box, fill);
+	else
+		fill();
 	return [box];
 }
 

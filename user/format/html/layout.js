@@ -20,6 +20,7 @@
  * @property {boolean} [unlessZero] leaves out series that stay at zero
  * @property {boolean} [sparse] a costly source: it skips intervals, which its next reading covers
  * @property {boolean} [fromLeast] colours start at the least value, not at zero
+ * @property {boolean} [large] decoded only once it is needed
  * @property {number} [firstRows]
  * @property {string} [sortBy]
  * @property {string} [without] a column to leave out
@@ -132,7 +133,7 @@ const SECTIONS = [
 	{ id: 'code', title: 'Code', commands: ['profile', 'offcpu'], panels: [
 		{ view: flameView, title: 'On-CPU flame graph', timedTitle: 'Wall-clock flame graph',
 			table: 'profile.stacks', id: 'on-cpu' },
-		{ view: gridView, title: 'Hot functions', table: 'profile.functions', id: 'functions' },
+		{ view: gridView, title: 'Hot functions', table: 'profile.functions', id: 'functions', large: true },
 		{ view: flameView, title: 'Off-CPU flame graph', table: 'offcpu.stacks', id: 'off-cpu',
 			waiting: true },
 		{ view: wallView, title: 'Wall-clock flame graph', table: 'profile.stacks', id: 'wall',
