@@ -106,11 +106,12 @@ def test_hostile_names_stay_in_their_labels():
         f"{parent.name}/{shown}" for shown in names.values()}
 
 
+@pytest.mark.unsanitized
 def test_nothing_grows_or_goes_backwards_under_churn():
     parent = Cgroup()
     deep = parent.child("d" * 200)
-    exporter = Exporter("--all", "--skip", "pmu,use,syscalls", "--cgroup", parent.path, "--max-series", 10,
-                        "--expire", "0.2")
+    exporter = Exporter("--all", "--skip", "pmu,use,syscalls", "--cgroup", parent.path,
+                        "--max-series", 10, "--expire", "0.2")
     churn = workload("cgroup_churn", deep.path, under=["nice", "-n", "-20"])
     # These may expire and start over between two looks.
     may_return = {("overflow", "true"), ("cgroup", deep.name)}

@@ -118,6 +118,26 @@ static int claim_file(struct exporter *exporter)
 	return EXIT_FAILURE;
 }
 
+static int prepare(struct exporter *exporter, const struct survey_member *members)
+{
+	struct survey *survey = &exporter->survey;
+
+	survey->members = members;
+	for (; members->name; members++) {
+		if (survey_wants(survey, members))
+			word_list_add(&exporter->wanted, members->name);
+	}
+	survey->opts.interval_ns = survey->opts.interval_ns ?: DEFAULT_INTERVAL_NS;
+	/* With no key at all, syscalls would keep a row for each process. */
+	word_list_add(&survey->opts.by, exporter->no_cgroups ? "syscall" : "cgroup");
+	exporter->file.path = survey->opts.output.path;
+	exporter->store = prom_store_new(exporter->max_series);
+	if (exporter->store)
+		return EXIT_SUCCESS;
+	explain(exporter, -ENOMEM);
+	return EXIT_FAILURE;
+}
+
 static int run(struct exporter *exporter)
 {
 	const struct survey_member members[] = {
@@ -134,24 +154,17 @@ static int run(struct exporter *exporter)
 	};
 	struct survey *survey = &exporter->survey;
 	const char *misuse = find_misuse(exporter);
+	int status;
 
 	if (misuse) {
 		message(survey->program, "%s", misuse);
 		return EXIT_USAGE;
 	}
-	exporter->file.path = survey->opts.output.path;
-	exporter->store = prom_store_new(exporter->max_series);
-	if (explain(exporter, exporter->store ? 0 : -ENOMEM))
+	status = prepare(exporter, members) ?: survey_open(survey) ?: claim_file(exporter);
+	status = status ?: survey_run(survey) ?: survey_exit_status(survey);
+	if (!status && exporter->leave_file && exporter->write_err)
 		return EXIT_FAILURE;
-	survey->members = members;
-	survey->opts.interval_ns = survey->opts.interval_ns ?: DEFAULT_INTERVAL_NS;
-	/* With no key at all, syscalls would keep a row for each process. */
-	word_list_add(&survey->opts.by, exporter->no_cgroups ? "syscall" : "cgroup");
-	for (const struct survey_member *member = members; member->name; member++) {
-		if (survey_wants(survey, member))
-			word_list_add(&exporter->wanted, member->name);
-	}
-	return survey_open(survey) ?: claim_file(exporter) ?: survey_run(survey) ?: survey_exit_status(survey);
+	return status;
 }
 
 static int export_main(const struct usage *usage, int argc, char **argv)
@@ -172,7 +185,7 @@ static int export_main(const struct usage *usage, int argc, char **argv)
 	textfile_close(&exporter.file, !exporter.leave_file);
 	prom_store_free(exporter.store);
 	survey_close(&exporter.survey);
-	return status ?: exporter.leave_file && exporter.write_err ? EXIT_FAILURE : EXIT_SUCCESS;
+	return status;
 }
 
 #define FIELD(type, field) OWN_FIELD(type, struct exporter, field)

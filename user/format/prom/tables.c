@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "format/prom/names.h"
+#include "model/run.h"
 #include "util.h"
 
 enum role {
@@ -242,7 +243,7 @@ static int add_account(struct prom_store *store, const struct report *report)
 {
 	struct prom_subject *subject;
 
-	if (report->events_only || !report->duration_ns)
+	if (report->events_only || !report->duration_ns || !strcmp(report->command, RUN_COMMAND))
 		return 0;
 	subject = own_subject(prom_scope_begin(store, "reports", NULL), report->command);
 	if (!subject)
