@@ -36,6 +36,7 @@ static int run_command(const char *name, int argc, char **argv)
 	const struct collector *collector = collector_by_name(name);
 	const struct command *command = command_by_name(name);
 	char program[64];
+	int status;
 
 	if (!collector && !command) {
 		message("asp", "no command is called '%s'; 'asp --help' lists them", name);
@@ -43,9 +44,11 @@ static int run_command(const char *name, int argc, char **argv)
 	}
 	snprintf(program, sizeof(program), PREFIX "%s", name);
 	argv[0] = program;
-	if (command)
-		return command->main(&command->usage, argc, argv);
-	return trace_main(collector, argc, argv);
+	status = command ? command->main(&command->usage, argc, argv)
+			 : trace_main(collector, argc, argv);
+	/* A thread stuck in a hung mount delays our end. A pipe's reader need not wait for that. */
+	fclose(stdout);
+	return status;
 }
 
 int main(int argc, char **argv)
