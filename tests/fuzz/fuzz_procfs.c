@@ -12,8 +12,8 @@
 #include "collect/use/process.h"
 #include "format/format.h"
 #include "fuzz.h"
+#include "stack/owner.h"
 #include "stack/proc_maps.h"
-#include "stack/target.h"
 #include "sys/statfs_helper.h"
 
 #define MARK "\n==> "
@@ -132,7 +132,7 @@ static void read_process(void)
 {
 	struct pseudofs *fs = pseudofs_new();
 	struct proc_maps *maps = NULL;
-	struct target_owner owner;
+	struct owner owner;
 	struct process process;
 
 	process_init(&process, PID);
@@ -142,7 +142,7 @@ static void read_process(void)
 	process_is_in_cgroup(&process, fs, 0, "/app");
 	pseudofs_free(fs);
 
-	target_read_owner(&(struct target_ids){ .pid = PID }, &owner);
+	owner_read(&owner, &(struct target_ids){ .pid = PID });
 	target_start_time(PID);
 	proc_maps_read(PID, &maps);
 	proc_maps_free(maps);

@@ -1,11 +1,16 @@
 # SPDX-License-Identifier: MIT
 """No process or file makes asp hang, grow, or show what its owner could not read."""
 import os
+import signal
+import struct
+import subprocess
+import threading
 from pathlib import Path
 
 import pytest
 from harness import (NOBODY, SPARE_DISK, WORKLOADS, Process, defer, run, start_asp,
                      temporary_directory, wait_until)
+from mounts import SilentFuse, mount
 from stack_tools import (EVERY_SLEEP, ask, assert_whole, install, naps, ready, stacks, stopped,
                          trace, trace_command)
 
@@ -20,6 +25,110 @@ def test_debug_file_is_shown_only_if_the_owner_can_read_it(hide):
     (frames,) = naps(trace_command("setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}",
                                    "--clear-groups", path))
     assert ("site_a" in frames) == (hide == "nothing") and "usleep" in frames
+
+
+def split_program(path):
+    """Returns the debug file of a stripped stack_shapes, in a folder of its own."""
+    debug_file = install("stack_shapes", path.parent / ".debug" / path.name)
+    run("objcopy", "--strip-all", f"--add-gnu-debuglink={debug_file}", debug_file, path)
+    return debug_file
+
+
+def start_program(path, **options):
+    process = Process(path, **options)
+    process.expect("ready")
+    return process
+
+
+def deny_by_acl(path, uid):
+    entries = [(1, 6, -1), (2, 0, uid), (4, 4, -1), (0x10, 4, -1), (0x20, 4, -1)]
+    os.setxattr(path, "system.posix_acl_access",
+                struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries))
+
+
+AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}"]
+
+
+@pytest.mark.parametrize("case", ["the owner's group", "asp's group", "asp's capability", "acl",
+                                  "root without capabilities"])
+def test_debug_file_is_sought_with_just_the_owners_rights(tmp_path, case):
+    mount(tmp_path, "-t", "tmpfs", "none")
+    debug_file = split_program(tmp_path / "program")
+    target_options, options = {"caps": []}, {}
+    if case == "acl":
+        deny_by_acl(debug_file, NOBODY)
+    else:
+        os.chown(debug_file.parent, 1234, 1234)
+        debug_file.parent.chmod(0o750)
+    if case == "the owner's group":
+        target_options = {"under": [*AS_NOBODY, "--groups=1234"]}
+    elif case == "asp's group":
+        options = {"under": ["setpriv", "--groups=1234"]}
+    elif case == "asp's capability":
+        options = {"caps": ["bpf", "perfmon", "sys_ptrace", "dac_read_search"], "uid": 99}
+    elif case == "root without capabilities":
+        target_options["uid"] = 0
+    target = start_program(tmp_path / "program", **target_options)
+    tracer = trace(target, **options)
+    ask(target, "three")
+    result = tracer.stop()
+    assert stacks(result, "clock_nanosleep")
+    assert bool(stacks(result, "third")) == (case == "the owner's group")
+
+
+def test_debug_file_in_procfs_is_not_opened(tmp_path):
+    debug_file = split_program(tmp_path / "program")
+    debug_file.unlink()
+    debug_file.symlink_to("/proc/version")
+    target = start_program(tmp_path / "program")
+    tracer = trace(target, args=("--interval", "50ms"))
+    spy = Process("strace", "-f", "-y", "-e", "trace=openat2,pread64", "-p", tracer.pid)
+    spy.expect("strace: Process", stderr=True)
+    ask(target, "three")
+    wait_until(lambda: "program+0x" in tracer.out.text(), "a stack")
+    calls = [line for line in spy.stop(status=None).stderr.split("\n") if "/proc/version" in line]
+    assert calls and not any("pread64" in line for line in calls)
+
+
+@pytest.mark.unsanitized  # the search for leaks would wait for the stuck threads
+def test_fuse_server_that_never_answers(tmp_path):
+    """Every program's debug file is behind it, and after three the rest are not waited for."""
+    mount(tmp_path, "-t", "tmpfs", "none")
+    server = SilentFuse(tmp_path / "hung")
+    threading.Thread(target=server.take, daemon=True).start()
+    programs = [tmp_path / f"stuck{number}" for number in range(6)]
+    for program in programs:
+        debug_file = split_program(program)
+        debug_file.unlink()
+        debug_file.symlink_to(tmp_path / "hung" / program.name)
+    targets = [*map(start_program, programs), ready("stack_shapes")]
+    tracer = trace(*targets, args=("--interval", "100ms"), stdout=subprocess.PIPE)
+    defer(server.device.close)
+    reader = Process("cat", stdin=tracer.popen.stdout)
+    for target in targets:
+        ask(target, "three")
+    wait_until(lambda: '"three","third"' in reader.out.text(), "the healthy process's stacks")
+    assert len(os.listdir(f"/proc/{tracer.pid}/task")) <= 1 + 3 + 1
+    tracer.send_signal(signal.SIGINT)
+    assert all(naps(reader.wait(), comm=program.name) for program in programs)
+    assert "look for a hung mount" in tracer.err.text()
+    server.device.close()
+    tracer.wait()
+
+
+@pytest.mark.unsanitized
+def test_endless_names_strand_few_threads(tmp_path):
+    endless = "_RNvC1a1bINvC1c1dFGZZZZZZZZZZ_EuE"
+    programs = [tmp_path / f"endless{number}" for number in range(6)]
+    for program in programs:
+        run("objcopy", f"--redefine-sym=third={endless}", WORKLOADS / "stack_shapes", program)
+    targets = list(map(start_program, programs))
+    tracer = trace(*targets, args=("--interval", "100ms"))
+    for target in targets:
+        ask(target, "three")
+    wait_until(lambda: f'"{programs[-1].name}"' in tracer.out.text(), "the last program's stacks")
+    assert len(os.listdir(f"/proc/{tracer.pid}/task")) <= 1 + 3 + 1
+    assert stacks(tracer.stop(), endless)
 
 
 def test_debug_file_that_is_a_fifo():

@@ -6,7 +6,6 @@ import os
 import re
 import resource
 import socket
-import struct
 import threading
 import time
 from pathlib import Path
@@ -14,6 +13,7 @@ from pathlib import Path
 import pytest
 from harness import (ASP, IN_GUEST, SPARE_DISK, WORKLOADS, Cgroup, asp, defer, run, start_asp,
                      wait_until, workload)
+from mounts import SilentFuse, mount
 from pytest import approx
 from use_support import Tables, finish, start_use
 
@@ -30,12 +30,6 @@ def have(process, *commands):
     for command in commands:
         process.send(command)
         process.expect("done")
-
-
-def mount(point, *args, **options):
-    point.mkdir(exist_ok=True)
-    run("mount", "-i", *args, point, **options)
-    defer(run, "umount", "-l", "-c", point)
 
 
 def test_plain_run_is_one_screen():
@@ -304,26 +298,6 @@ def test_ext4_errors(tmp_path):
     (folder / "trigger_fs_error").write_text("planted")
     wait_until(lambda: int((folder / "errors_count").read_text()), "ext4 to count it")
     assert finish(use).one("errors", kind="ext4_errors")["errors"] == 1
-
-
-class SilentFuse:
-    """A FUSE server that takes a request and does not answer: the wait that SIGKILL cannot end."""
-
-    def __init__(self, point):
-        if IN_GUEST:
-            run("modprobe", "fuse")
-        self.device = open("/dev/fuse", "r+b", buffering=0)
-        fd = self.device.fileno()
-        mount(point, "-t", "fuse", "-o", f"fd={fd},rootmode=40000,user_id=0,group_id=0", "silent",
-              pass_fds=[fd])
-        defer(self.device.close)
-        self.answer(self.take(), struct.pack("<4I", 7, 31, 0, 0).ljust(64, b"\0"))
-
-    def take(self):
-        return struct.unpack_from("<Q", self.device.read(MIB), 8)[0]
-
-    def answer(self, request, body):
-        self.device.write(struct.pack("<IiQ", 16 + len(body), 0, request) + body)
 
 
 @pytest.mark.matrix

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include <cmocka.h>
 
@@ -113,6 +114,125 @@ static void a_billion_sections_are_refused(void **state)
 	assert_null(load(&copy, 1LL << 40));
 }
 
+/* Moves a section to the end of a sparse file, where it begins with @bytes and has @size. */
+static struct image *load_with(const char *name, const void *bytes, size_t length, size_t size)
+{
+	struct copy copy = copy_self();
+	Elf64_Shdr *moved = section(&copy, name);
+	off_t end = (off_t)(copy.size + 7) / 8 * 8;
+	int fd = memfd_create("image", 0);
+	struct image *image;
+
+	if (!bytes) {
+		bytes = copy.bytes + moved->sh_offset;
+		length = moved->sh_size;
+	}
+	moved->sh_offset = end;
+	moved->sh_size = size;
+	assert_int_equal(write(fd, copy.bytes, copy.size), copy.size);
+	assert_int_equal(pwrite(fd, bytes, length, end), length);
+	assert_int_equal(ftruncate(fd, end + size), 0);
+	munmap(copy.bytes, copy.size);
+	image = image_load(fd, "/nowhere/image", &(struct target_ids){});
+	close(fd);
+	return image;
+}
+
+static void padded_sections_are_not_held(void **state)
+{
+	struct image *image = load_with(".eh_frame_hdr", NULL, 0, 64 << 20);
+
+	assert_true(has_rule(image, own_address(image)));
+	assert_null(image->eh_frame.index);
+	image_put(image);
+	image = load_with(".shstrtab", NULL, 0, 64 << 20);
+	assert_null(image->eh_frame.elf);
+	image_put(image);
+}
+
+static void strings_without_an_end_are_not_searched(void **state)
+{
+	const size_t size = 4 << 20;
+	char *strings = memset(malloc(size), 'a', size);
+	struct image *image;
+
+	strings[size / 2] = '\0';
+	image = load_with(".strtab", strings, size, size);
+	assert_null(symtab_find(&image->symtab, own_address(image)));
+	image_put(image);
+	free(strings);
+}
+
+/* A table of one CIE with @augmentation, whose instructions are @times @pair. */
+static bool is_table_used(const char *augmentation, uint16_t pair, size_t times)
+{
+	size_t size = 0;
+	struct image *image;
+	uint32_t length;
+	char *table;
+	FILE *file = open_memstream(&table, &size);
+	bool used;
+
+	fwrite((uint8_t[]){ [8] = 1 }, 1, 9, file);
+	fprintf(file, "%s%c\x01\x78\x10%c", augmentation, 0, 0);
+	while (times--)
+		fwrite(&pair, sizeof(pair), 1, file);
+	fclose(file);
+	length = size - sizeof(length);
+	memcpy(table, &length, sizeof(length));
+	image = load_with(".eh_frame", table, size, size);
+	used = image->eh_frame.table;
+	image_put(image);
+	free(table);
+	return used;
+}
+
+static void slow_unwind_tables_are_not_used(void **state)
+{
+	const uint16_t copy = DW_CFA_remember_state | DW_CFA_restore_state << 8;
+
+	assert_true(is_table_used("zS", copy, 4096));
+	assert_false(is_table_used("zS", copy, 4097));
+	assert_false(is_table_used("zS", DW_CFA_nop, 128 << 10));
+	assert_false(is_table_used("zSSSSSSSSSSSSSSSSSSSS", copy, 1));
+}
+
+/* Gives the name .debug_frame, and a packed table of @size bytes, to a section that has room. */
+static bool is_inflated(size_t size)
+{
+	struct copy copy = copy_self();
+	Elf64_Shdr *packed = section(&copy, ".symtab");
+	Elf64_Chdr header = { ELFCOMPRESS_ZLIB, .ch_size = size, .ch_addralign = 1 };
+	uint8_t *at = copy.bytes + packed->sh_offset, *table = calloc(1, size);
+	uLongf length = packed->sh_size - sizeof(header);
+	struct image *image;
+	bool inflated;
+
+	memcpy(table, (uint32_t[]){ size - 4, UINT32_MAX, 0x78010001, 16 }, 16);
+	memcpy(at, &header, sizeof(header));
+	assert_int_equal(compress(at + sizeof(header), &length, table, size), Z_OK);
+	*packed = (Elf64_Shdr){ section(&copy, ".eh_frame_hdr")->sh_name,
+				SHT_PROGBITS,
+				SHF_COMPRESSED,
+				.sh_offset = packed->sh_offset,
+				.sh_size = sizeof(header) + length,
+				.sh_addralign = 8 };
+	section(&copy, ".eh_frame_hdr")->sh_name = 0;
+	memcpy(copy.bytes + copy.sections[copy.header->e_shstrndx].sh_offset + packed->sh_name,
+	       ".debug_frame", sizeof(".debug_frame"));
+	image = load(&copy, copy.size);
+	inflated = image->debug_frame.table;
+	image_put(image);
+	free(table);
+	return inflated;
+}
+
+static void a_table_that_expands_hugely_stays_packed(void **state)
+{
+	assert_true(is_inflated(1 << 10));
+	assert_false(is_inflated(128 << 10));
+}
+
 /* Overwrites the instructions of the first FDE that has room for @program. */
 static bool is_table_used_with(const uint8_t *program, size_t size)
 {
@@ -202,6 +322,10 @@ int main(void)
 		cmocka_unit_test(a_loaded_file_is_not_read_again),
 		cmocka_unit_test(enormous_sections_are_not_read),
 		cmocka_unit_test(a_billion_sections_are_refused),
+		cmocka_unit_test(padded_sections_are_not_held),
+		cmocka_unit_test(strings_without_an_end_are_not_searched),
+		cmocka_unit_test(slow_unwind_tables_are_not_used),
+		cmocka_unit_test(a_table_that_expands_hugely_stays_packed),
 		cmocka_unit_test(greedy_unwind_tables_are_not_used),
 		cmocka_unit_test(a_misleading_index_is_ignored),
 		cmocka_unit_test(damaged_files_are_survived),

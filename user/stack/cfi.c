@@ -4,10 +4,13 @@
 #include <dwarf.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "stack/arch.h"
 #include "stack/cfi_screen.h"
 #include "stack/elf_file.h"
+
+#define MAX_EXPANSION 64 /* real tables pack to a fifth or so */
 
 /* So that libdw finds no table but the ones that were screened. The names have to stay. */
 static bool hide_all_but(Elf *elf, const Elf_Scn *kept, const Elf_Scn *also_kept)
@@ -24,13 +27,22 @@ static bool hide_all_but(Elf *elf, const Elf_Scn *kept, const Elf_Scn *also_kept
 	return !strstr(elf_file_section_name(elf, names), "_frame");
 }
 
+static size_t size_of_names(Elf *elf)
+{
+	GElf_Shdr header;
+	size_t index = 0;
+
+	elf_getshdrstrndx(elf, &index);
+	return gelf_getshdr(elf_getscn(elf, index), &header) ? header.sh_size : 0;
+}
+
 static void finish_loading(struct cfi *cfi, const Elf_Data *data)
 {
 	if (!data || !cfi->table) {
 		cfi_clear(cfi);
 		return;
 	}
-	cfi->bytes = data->d_size;
+	cfi->bytes += data->d_size + size_of_names(cfi->elf);
 	elf_cntl(cfi->elf, ELF_C_FDDONE);
 }
 
@@ -53,7 +65,13 @@ void cfi_load_eh_frame(struct cfi *cfi, Elf *elf)
 	Elf_Scn *section = elf_file_is_native(elf) ? elf_file_section(elf, ".eh_frame") : NULL;
 	Elf_Scn *index = section ? elf_file_section(elf, ".eh_frame_hdr") : NULL;
 	Elf_Data *data = elf_rawdata(section, NULL);
+	GElf_Shdr header;
 
+	/* It has less to say of each function than the table has. Even if refused, it is held. */
+	if (data && gelf_getshdr(index, &header) && header.sh_size <= data->d_size)
+		cfi->bytes = header.sh_size;
+	else
+		index = NULL;
 	cfi->elf = elf;
 	if (data && cfi_screen_eh_frame(elf, section, &index) &&
 	    hide_all_but(elf, section, index)) {
@@ -66,9 +84,11 @@ void cfi_load_eh_frame(struct cfi *cfi, Elf *elf)
 static Elf_Data *inflated(Elf_Scn *section)
 {
 	GElf_Chdr header;
+	GElf_Shdr packed;
 
-	if (section && gelf_getchdr(section, &header) &&
-	    (header.ch_size > ELF_MAX_SECTION || elf_compress(section, 0, 0) < 0))
+	if (gelf_getshdr(section, &packed) && gelf_getchdr(section, &header) &&
+	    (header.ch_size > MIN(ELF_MAX_SECTION, MAX_EXPANSION * packed.sh_size) ||
+	     elf_compress(section, 0, 0) < 0))
 		return NULL;
 	return elf_getdata(section, NULL);
 }

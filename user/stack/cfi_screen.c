@@ -12,7 +12,10 @@
 #define MAX_REGISTER 255
 #define MAX_REMEMBERED 64
 #define MAX_ENTRIES (2 << 20)
-#define MAX_ENTRY_BYTES (1 << 20)
+/* libdw runs an entry from its start at each look-up, and that is under no deadline. */
+#define MAX_ENTRY_BYTES (256 << 10)
+#define MAX_COPIES 4096
+#define MAX_AUGMENTATION 16
 #define MAX_EXPRESSION_BYTES 255
 
 /* Operands: r a register, n a number, b a block, a an address, digits so many bytes. */
@@ -98,7 +101,7 @@ static void skip_operand(struct reader *reader, char operand, const struct layou
 
 static bool screen_program(struct reader *reader, const struct layout *layout)
 {
-	int remembered = 0;
+	int remembered = 0, copies = 0;
 
 	while (!reader->failed && reader->at < reader->end) {
 		uint8_t op = *reader->at++;
@@ -111,7 +114,8 @@ static bool screen_program(struct reader *reader, const struct layout *layout)
 		if (op >= ARRAY_SIZE(operands) || !operands[op])
 			return true; /* libdw stops here too */
 		remembered += (op == DW_CFA_remember_state) - (op == DW_CFA_restore_state);
-		reader->failed = remembered > MAX_REMEMBERED;
+		copies += op == DW_CFA_remember_state;
+		reader->failed = remembered > MAX_REMEMBERED || copies > MAX_COPIES;
 		for (const char *operand = operands[op]; *operand; operand++)
 			skip_operand(reader, *operand, layout);
 	}
@@ -137,6 +141,8 @@ static bool read_layout(const Dwarf_CIE *cie, struct layout *layout)
 	*layout = (struct layout){ .address_size = 8, .has_data = letter[0] == 'z' };
 	if (!layout->has_data)
 		return !letter[0];
+	if (strnlen(letter, MAX_AUGMENTATION) == MAX_AUGMENTATION)
+		return false;
 	for (letter++; *letter && strchr("LPRS", *letter); letter++) {
 		size_t size;
 

@@ -11,12 +11,13 @@
 #include <zlib.h>
 
 #include "stack/elf_file.h"
+#include "stack/owner.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
 #define MAX_CHECKSUMMED (1024 << 20)
 
 struct search {
-	struct target_owner owner;
+	struct owner owner;
 	char build_id[BUILD_ID_HEX_SIZE];
 	const char *link; /* NULL if there is none */
 	GElf_Word link_crc;
@@ -59,7 +60,7 @@ static bool matches(const struct search *search, int fd)
 
 static int try_path(const struct search *search, int root, const char *path)
 {
-	int path_fd = target_find_as(&search->owner, root, path, 0), fd = target_reopen(path_fd);
+	int path_fd = owner_find(&search->owner, root, path, 0), fd = target_reopen(path_fd);
 
 	target_close(path_fd);
 	if (fd < 0 || matches(search, fd))
@@ -93,10 +94,11 @@ int debug_file_open(Elf *elf, int fd, const char *path, const struct target_ids 
 	struct stat st;
 
 	/* With the process gone, the program's owner is who chose its link and its build ID. */
-	if (target_read_owner(ids, &search.owner)) {
+	if (owner_read(&search.owner, ids)) {
 		if (fstat(fd, &st))
 			return -errno;
-		search.owner = (struct target_owner){ .uid = st.st_uid, .gid = st.st_gid };
+		search.owner = (struct owner){ .uid = st.st_uid, .gid = st.st_gid };
+		search.owner.reads_all = !st.st_uid;
 	}
 	elf_file_build_id(elf, search.build_id);
 	if (elf_file_section(elf, ".gnu_debuglink"))

@@ -10,6 +10,7 @@
 #define MAX_SEGMENTS 256
 #define MAX_SECTIONS 4096
 #define MAX_NOTE_SECTION 4096
+#define MAX_SECTION_NAMES (1 << 20)
 
 union header {
 	Elf32_Ehdr narrow;
@@ -39,8 +40,10 @@ void elf_file_hide(Elf_Scn *section)
 	gelf_update_shdr(section, &header);
 }
 
-static bool is_too_large(const GElf_Shdr *header)
+static bool is_too_large(const GElf_Shdr *header, bool has_section_names)
 {
+	if (has_section_names && header->sh_size > MAX_SECTION_NAMES)
+		return true;
 	if (header->sh_type == SHT_NOTE)
 		return header->sh_size > MAX_NOTE_SECTION;
 	if (header->sh_type == SHT_STRTAB && header->sh_flags & SHF_COMPRESSED)
@@ -52,13 +55,16 @@ static Elf *fence(Elf *elf)
 {
 	Elf_Scn *section = NULL;
 	GElf_Shdr header;
+	size_t names = 0;
 
 	if (elf_kind(elf) != ELF_K_ELF) {
 		elf_end(elf);
 		return NULL;
 	}
+	elf_getshdrstrndx(elf, &names);
 	while ((section = elf_nextscn(elf, section))) {
-		if (gelf_getshdr(section, &header) && is_too_large(&header))
+		if (gelf_getshdr(section, &header) &&
+		    is_too_large(&header, elf_ndxscn(section) == names))
 			elf_file_hide(section);
 	}
 	return elf;
@@ -89,6 +95,17 @@ bool elf_file_is_native(Elf *elf)
 	return header && header->e_machine == ARCH_MACHINE;
 }
 
+/* In a table that does not end in a NUL, libelf would search for one at every call. */
+const char *elf_file_string(Elf *elf, size_t table, size_t offset)
+{
+	GElf_Shdr header;
+
+	if (!gelf_getshdr(elf_getscn(elf, table), &header) ||
+	    !elf_strptr(elf, table, header.sh_size - 1))
+		return NULL;
+	return elf_strptr(elf, table, offset);
+}
+
 const char *elf_file_section_name(Elf *elf, Elf_Scn *section)
 {
 	GElf_Shdr header;
@@ -96,7 +113,7 @@ const char *elf_file_section_name(Elf *elf, Elf_Scn *section)
 
 	if (elf_getshdrstrndx(elf, &names) || !gelf_getshdr(section, &header))
 		return "";
-	return elf_strptr(elf, names, header.sh_name) ?: "";
+	return elf_file_string(elf, names, header.sh_name) ?: "";
 }
 
 static GElf_Word section_type(Elf_Scn *section)

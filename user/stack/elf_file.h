@@ -21,6 +21,8 @@ bool elf_file_is_native(Elf *elf);
 /* These find only sections that have contents. */
 Elf_Scn *elf_file_section(Elf *elf, const char *name);
 Elf_Scn *elf_file_section_of_type(Elf *elf, GElf_Word type);
+/* A string in the section numbered @table, or NULL. */
+const char *elf_file_string(Elf *elf, size_t table, size_t offset);
 /* "" if the section has no name. */
 const char *elf_file_section_name(Elf *elf, Elf_Scn *section);
 /* Makes a section appear empty and nameless, so that no library reads it. */

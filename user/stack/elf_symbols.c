@@ -32,7 +32,7 @@ static int add_symbol(struct symtab *symtab, Elf *elf, const GElf_Shdr *table,
 
 	if (start >= end)
 		return 0;
-	name = elf_strptr(elf, table->sh_link, symbol->st_name);
+	name = elf_file_string(elf, table->sh_link, symbol->st_name);
 	if (!name || strchr("$.@", name[0]))
 		return 0; /* unnamed, or an assembler's mark */
 	len = strnlen(name, SYMBOL_MAX_NAME);

@@ -46,7 +46,7 @@ static int open_exe(const struct lookup *lookup)
 /* The kernel's paths hold no symbolic links: one met now was put there since. */
 static int open_below(int root, const struct lookup *lookup)
 {
-	int fd = target_find(root, lookup->path, RESOLVE_NO_SYMLINKS);
+	int fd = target_find(root, lookup->path, 0, RESOLVE_NO_SYMLINKS);
 
 	target_close(root);
 	return fd;

@@ -16,7 +16,7 @@ static const char *const texts[] = {
 	[HINT_MAP_REFUSED] =
 		"a perf map was ignored: it must be a regular file, no older than its process, that the process's user or root owns and the user can read",
 	[HINT_MAP_TOO_LARGE] =
-		"a perf map over 128 MB was ignored; have the runtime write a fresh one",
+		"a perf map was ignored: the limits are 128 MB each and 512 MB for all; have the runtime write a fresh one",
 	[HINT_MAP_MALFORMED] =
 		"a perf map was ignored: none of its lines is \"START SIZE name\", in UTF-8 with hexadecimal numbers",
 	[HINT_JIT_NODE] =

@@ -5,12 +5,13 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "stack/array.h"
 #include "stack/image.h"
 
 #define HOLD_RETRY_NS (10 * NSEC_PER_MSEC)
 #define MAX_IDLE_SWEEPS 60
 #define MAX_IDLE_BYTES (16 << 20)
-#define MAX_IMAGE_BYTES (1024 << 20)
+#define MAX_DEVICE_TIMEOUTS 3
 
 static const char vdso_path[] = "[vdso]";
 
@@ -47,16 +48,55 @@ int mapped_files_find(struct mapped_files *files, const struct region *region,
 	return 0;
 }
 
+static void release(struct mapped_files *files, struct image *image)
+{
+	if (image)
+		files->image_bytes -= image->bytes;
+	image_put(image);
+}
+
+static void retire(struct mapped_files *files, struct image *image)
+{
+	if (!image || image->refs == 1 ||
+	    /* NOLINTNEXTLINE(bugprone-sizeof-expression) */
+	    array_reserve(files->retired, files->retired_capacity, files->nr_retired + 1))
+		release(files, image);
+	else
+		files->retired[files->nr_retired++] = image;
+}
+
 static void set_image(struct mapped_files *files, struct mapped_file *file, struct image *image)
 {
-	if (file->image)
-		files->image_bytes -= file->image->bytes;
-	image_put(file->image);
+	retire(files, file->image);
 	file->image = image;
 	if (!image)
 		return;
 	image->serial = ++files->nr_images;
 	files->image_bytes += image->bytes;
+}
+
+static struct stalled_device *device_of(struct mapped_files *files, const struct mapped_file *file)
+{
+	return &files->stalled[hash_bits(file->id.dev, STALLED_DEVICE_BITS)];
+}
+
+static bool is_stalled(struct mapped_files *files, const struct mapped_file *file)
+{
+	const struct stalled_device *device = device_of(files, file);
+
+	return backoff_active(&file->backoff) ||
+	       (device->dev == file->id.dev && backoff_active(&device->backoff));
+}
+
+static void note_timeout(struct mapped_files *files, struct mapped_file *file)
+{
+	struct stalled_device *device = device_of(files, file);
+
+	backoff_start(&file->backoff);
+	if (device->dev != file->id.dev)
+		*device = (struct stalled_device){ .dev = file->id.dev };
+	if (++device->timeouts >= MAX_DEVICE_TIMEOUTS)
+		backoff_start(&device->backoff);
 }
 
 static int look_up(struct mapped_files *files, const struct target_ids *ids,
@@ -77,13 +117,21 @@ static int look_up(struct mapped_files *files, const struct target_ids *ids,
 	int err = file_lookup(&query, file->path, &answer);
 
 	if (err == -ETIME)
-		backoff_start(&file->backoff);
+		note_timeout(files, file);
 	if (err)
 		return err;
 	if (file->held_fd < 0 && target_may_keep(answer.fd))
 		file->held_fd = answer.fd;
 	else
 		close(answer.fd);
+	if (answer.loaded && device_of(files, file)->dev == file->id.dev)
+		*device_of(files, file) = (struct stalled_device){};
+	if (answer.loaded && files->image_bytes >= MAX_IMAGE_BYTES) {
+		image_put(answer.image);
+		set_image(files, file, NULL);
+		file->stamp = (struct file_stamp){};
+		return 0;
+	}
 	if (answer.loaded) {
 		set_image(files, file, answer.image);
 		file->stamp = answer.stamp;
@@ -99,8 +147,7 @@ int mapped_files_hold(struct mapped_files *files, const struct target_ids *ids,
 	struct mapped_file *file = mapping->file;
 
 	if (!file->id.ino || file->held_fd >= 0 ||
-	    mapping->seen_ns < file->hold_tried_ns + HOLD_RETRY_NS ||
-	    backoff_active(&file->backoff))
+	    mapping->seen_ns < file->hold_tried_ns + HOLD_RETRY_NS || is_stalled(files, file))
 		return 0;
 	file->hold_tried_ns = clock_ns(CLOCK_MONOTONIC);
 	return look_up(files, ids, mapping, false);
@@ -116,7 +163,7 @@ int mapped_files_bind(struct mapped_files *files, const struct target_ids *ids,
 		if (!file->image)
 			set_image(files, file, image_load_vdso());
 	} else if (mapping->seen_ns >= file->checked_ns) {
-		if (backoff_active(&file->backoff))
+		if (is_stalled(files, file))
 			return 0;
 		if (!file->image && files->image_bytes >= MAX_IMAGE_BYTES)
 			return 0;
@@ -143,6 +190,16 @@ static void drop(struct mapped_files *files, struct mapped_file *file)
 	free(file);
 }
 
+static void sweep_retired(struct mapped_files *files)
+{
+	for (size_t i = files->nr_retired; i--;) {
+		if (files->retired[i]->refs > 1)
+			continue;
+		release(files, files->retired[i]);
+		files->retired[i] = files->retired[--files->nr_retired];
+	}
+}
+
 void mapped_files_sweep(struct mapped_files *files)
 {
 	struct mapped_file *file, *next;
@@ -161,6 +218,7 @@ void mapped_files_sweep(struct mapped_files *files)
 		else
 			drop(files, file);
 	}
+	sweep_retired(files);
 }
 
 void mapped_files_clear(struct mapped_files *files)
@@ -169,4 +227,8 @@ void mapped_files_clear(struct mapped_files *files)
 
 	HASH_ITER(hh, files->by_key, file, next)
 		drop(files, file);
+	while (files->nr_retired)
+		release(files, files->retired[--files->nr_retired]);
+	free(files->retired);
+	*files = (struct mapped_files){ .nr_images = files->nr_images };
 }

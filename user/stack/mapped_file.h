@@ -9,6 +9,8 @@
 #include "stack/space.h"
 #include "sys/deadline.h"
 
+#define MAX_IMAGE_BYTES (1024 << 20)
+
 struct mapped_file {
 	UT_hash_handle hh;
 	unsigned int refs;
@@ -25,11 +27,24 @@ struct mapped_file {
 	char path[];
 };
 
+/* A mount that hangs does so for all of its files, and each of them would cost a wait. */
+struct stalled_device {
+	uint64_t dev;
+	unsigned int timeouts; /* in a row */
+	struct backoff backoff;
+};
+
+#define STALLED_DEVICE_BITS 6
+
 /* All zeros is an empty set. */
 struct mapped_files {
 	struct mapped_file *by_key;
 	uint64_t nr_images; /* ever loaded */
 	size_t image_bytes;
+	/* Of files since rewritten. They count for as long as a mapping has them. */
+	struct image **retired;
+	size_t nr_retired, retired_capacity;
+	struct stalled_device stalled[1 << STALLED_DEVICE_BITS];
 };
 
 /* Sets @file to NULL for anonymous memory. With no reference taken, it lasts until a sweep. */

@@ -9,9 +9,11 @@
 #include <unistd.h>
 
 #include "stack/jit_symbols.h"
+#include "stack/owner.h"
 #include "sys/deadline.h"
 
 #define MAX_BYTES (128 << 20)
+#define MAX_TOTAL_BYTES (512 << 20)
 #define CHUNK_BYTES (4 << 20)
 #define CLOCK_SLACK_NS (2 * NSEC_PER_SEC)
 
@@ -20,8 +22,11 @@ struct perf_map {
 	struct jit_symbols symbols;
 	uint64_t updated_ns;
 	int status; /* of the last update */
+	/* An update may outlive the total, so it is told how much it may hold instead. */
+	size_t *total_bytes, counted_bytes;
+	off_t max_size;
 	/* The process as last seen, so that its map can still be read when it is gone. */
-	struct target_owner owner;
+	struct owner owner;
 	uint64_t started_ns;
 	int tmp_fd;
 	/* The file as last read. */
@@ -33,15 +38,15 @@ struct perf_map {
 static int find_process(struct perf_map *map)
 {
 	uint64_t started_ns = target_start_time(map->ids.pid);
-	struct target_owner owner;
+	struct owner owner;
 	int root, tmp_fd;
 
-	if (target_read_owner(&map->ids, &owner))
+	if (owner_read(&owner, &map->ids))
 		return -ESRCH;
 	root = target_open_link(&map->ids, "root");
 	if (root < 0)
 		return root == -EACCES ? root : -ESRCH;
-	tmp_fd = target_find_as(&owner, root, "/tmp", O_DIRECTORY);
+	tmp_fd = owner_find(&owner, root, "/tmp", O_DIRECTORY);
 	close(root);
 	if (tmp_fd < 0)
 		return -ENOENT;
@@ -67,7 +72,7 @@ static int find_file(struct perf_map *map, struct stat *st)
 	if (map->tmp_fd < 0)
 		return err;
 	snprintf(name, sizeof(name), "perf-%d.map", map->owner.inner_pid);
-	fd = target_find_as(&map->owner, map->tmp_fd, name, O_NOFOLLOW);
+	fd = owner_find(&map->owner, map->tmp_fd, name, O_NOFOLLOW);
 	if (!target_may_keep(map->tmp_fd)) {
 		close(map->tmp_fd);
 		map->tmp_fd = -1;
@@ -130,10 +135,11 @@ static int read_file(struct perf_map *map, int path_fd, const struct stat *st)
 	if (st->st_ino == map->st.st_ino && st->st_size == map->st.st_size &&
 	    timespec_ns(&st->st_mtim) == timespec_ns(&map->st.st_mtim))
 		return 0;
-	fd = st->st_size > MAX_BYTES ? -EFBIG : target_reopen(path_fd);
+	fd = st->st_size > map->max_size ? -EFBIG : target_reopen(path_fd);
 	if (fd < 0 || !has_only_grown(map, fd, st)) {
 		jit_symbols_clear(&map->symbols);
 		map->parsed = 0;
+		map->st = (struct stat){};
 	}
 	if (fd < 0)
 		return fd;
@@ -169,7 +175,15 @@ static int locate_job(void *map)
 	return 0;
 }
 
-static int run_job(struct perf_map **result, const struct target_ids *ids, int (*work)(void *))
+static void count_bytes(struct perf_map *map, size_t bytes)
+{
+	if (map->total_bytes)
+		*map->total_bytes += bytes - map->counted_bytes;
+	map->counted_bytes = bytes;
+}
+
+static int run_job(struct perf_map **result, const struct target_ids *ids, int (*work)(void *),
+		   size_t *total_bytes)
 {
 	struct perf_map *map = *result;
 	int err;
@@ -181,17 +195,26 @@ static int run_job(struct perf_map **result, const struct target_ids *ids, int (
 		map->tmp_fd = -1;
 	}
 	map->ids = *ids;
+	count_bytes(map, 0);
+	map->total_bytes = NULL;
+	if (total_bytes)
+		map->max_size = MIN(MAX_BYTES, MAX_TOTAL_BYTES - (off_t)*total_bytes);
 	err = deadline_run(work, discard_job, map, TARGET_PATIENCE_NS);
 	*result = err == -ETIME ? NULL : map;
+	if (*result) {
+		map->total_bytes = total_bytes;
+		count_bytes(map, symtab_bytes(&map->symbols.symtab));
+	}
 	return err;
 }
 
 int perf_map_locate(struct perf_map **map, const struct target_ids *ids)
 {
-	return *map ? 0 : run_job(map, ids, locate_job);
+	return *map ? 0 : run_job(map, ids, locate_job, NULL);
 }
 
-int perf_map_update(struct perf_map **map, const struct target_ids *ids, uint64_t time_ns)
+int perf_map_update(struct perf_map **map, const struct target_ids *ids, uint64_t time_ns,
+		    size_t *total_bytes)
 {
 	uint64_t now;
 	int err;
@@ -199,7 +222,7 @@ int perf_map_update(struct perf_map **map, const struct target_ids *ids, uint64_
 	if (*map && time_ns < (*map)->updated_ns)
 		return (*map)->status;
 	now = clock_ns(CLOCK_MONOTONIC);
-	err = run_job(map, ids, update_job);
+	err = run_job(map, ids, update_job, total_bytes);
 	if (*map) {
 		(*map)->updated_ns = now;
 		(*map)->status = err;
@@ -216,6 +239,7 @@ void perf_map_free(struct perf_map *map)
 {
 	if (!map)
 		return;
+	count_bytes(map, 0);
 	jit_symbols_clear(&map->symbols);
 	target_let_go(map->tmp_fd);
 	free(map);

@@ -63,7 +63,7 @@ static const char *function_at(Elf *elf, Elf_Scn *dynsym, const Elf_Data *reloca
 	if (!found || !ELF64_R_SYM(found->r_info) || !gelf_getshdr(dynsym, &table) ||
 	    !gelf_getsym(elf_getdata(dynsym, NULL), ELF64_R_SYM(found->r_info), &symbol))
 		return NULL;
-	return elf_strptr(elf, table.sh_link, symbol.st_name);
+	return elf_file_string(elf, table.sh_link, symbol.st_name);
 }
 
 bool elf_symbols_add_plt(struct symtab *symtab, Elf *elf)

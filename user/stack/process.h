@@ -31,6 +31,7 @@ struct processes {
 	bool all_wanted;
 	struct sideband *sideband;
 	struct mapped_files files;
+	size_t perf_map_bytes;
 	struct hints *hints;
 	uint64_t drained_ns;
 	uint64_t gap_end_ns;

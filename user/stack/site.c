@@ -13,6 +13,8 @@
 #define ENTRY_CODE_BYTES 96
 /* glibc leaves the instructions between clone's system call and the new thread's code bare. */
 #define CLONE_RETURN_BYTES 8
+/* Each has cost a wait, and left a thread spinning in the demangler. */
+#define MAX_HOSTILE_IMAGES 3
 
 /* Where stacks begin in runtimes that do not mark it: Go's and musl's. */
 static const char *const entry_functions[] = {
@@ -125,8 +127,11 @@ const struct site *site_cache_find(struct site_cache *cache, const struct mappin
 		name = describe(site, image, file_addr, &into);
 	site->named = name;
 	if (name) {
-		readable = image->hostile ? name : demangle(name, buffer);
+		bool trusted = !image->hostile && cache->nr_hostile < MAX_HOSTILE_IMAGES;
+
+		readable = trusted ? demangle(name, buffer) : name;
 		image->hostile |= !readable;
+		cache->nr_hostile += !readable;
 		site->frame = user_frame(cache->pool, mapping, readable ?: name,
 					 offset - into_symbol(image, file_addr));
 	} else {

@@ -20,6 +20,7 @@ struct site {
 /* Of fixed size: a site replaces whichever was in its slot. */
 struct site_cache {
 	struct stack_pool *pool;
+	unsigned int nr_hostile;
 	struct site slots[1 << SITE_CACHE_BITS];
 };
 

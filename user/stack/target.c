@@ -3,12 +3,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/fsuid.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "sys/deadline.h"
@@ -111,39 +112,6 @@ int target_open_link(const struct target_ids *ids, const char *name)
 	return fd;
 }
 
-/* The last number on a line of /proc/PID/status: the file-system ID, or the innermost PID. */
-static long last_number(const char *line)
-{
-	return strtol(strrchr(line, '\t') ?: "", NULL, 10);
-}
-
-int target_read_owner(const struct target_ids *ids, struct target_owner *owner)
-{
-	int fd = target_open_proc(ids->pid, "status", O_RDONLY), err = -ESRCH;
-	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
-	char *line = NULL;
-	size_t size = 0;
-
-	if (!file) {
-		target_close(fd);
-		return -ESRCH;
-	}
-	owner->inner_pid = ids->pid;
-	while (getline(&line, &size, file) > 0) {
-		if (!strncmp(line, "Uid:", 4)) {
-			owner->uid = last_number(line);
-		} else if (!strncmp(line, "Gid:", 4)) {
-			owner->gid = last_number(line);
-			err = 0;
-		} else if (!strncmp(line, "NStgid:", 7)) {
-			owner->inner_pid = last_number(line);
-		}
-	}
-	free(line);
-	fclose(file);
-	return err;
-}
-
 uint64_t target_start_time(pid_t pid)
 {
 	char text[1024], *field;
@@ -159,7 +127,7 @@ uint64_t target_start_time(pid_t pid)
 	       strtoull(field, NULL, 10) * (NSEC_PER_SEC / sysconf(_SC_CLK_TCK));
 }
 
-static int find_in_root(int root, const char *path, int flags, uint64_t resolve)
+int target_find(int root, const char *path, int flags, uint64_t resolve)
 {
 	struct open_how how = {
 		.flags = O_PATH | O_CLOEXEC | flags,
@@ -173,35 +141,13 @@ static int find_in_root(int root, const char *path, int flags, uint64_t resolve)
 	return fd < 0 ? -errno : fd;
 }
 
-int target_find(int root, const char *path, uint64_t resolve)
+/* These pass for regular files, but reading one may drain a log or touch a device. */
+static bool is_kernel_file(int fd)
 {
-	return find_in_root(root, path, 0, resolve);
-}
+	struct statfs fs;
 
-static bool may_read(const struct target_owner *owner, const struct stat *st)
-{
-	if (!owner->uid)
-		return true;
-	if (st->st_uid == owner->uid)
-		return st->st_mode & S_IRUSR;
-	return st->st_mode & (st->st_gid == owner->gid ? S_IRGRP : S_IROTH);
-}
-
-int target_find_as(const struct target_owner *owner, int root, const char *path, int flags)
-{
-	/* These IDs are the thread's own. Leaving uid 0 also drops the override of permissions. */
-	gid_t gid = setfsgid(owner->gid);
-	uid_t uid = setfsuid(owner->uid);
-	int fd = find_in_root(root, path, flags, 0);
-	struct stat st;
-
-	setfsuid(uid);
-	setfsgid(gid);
-	if (fd < 0 || flags & O_DIRECTORY ||
-	    (!fstat(fd, &st) && S_ISREG(st.st_mode) && may_read(owner, &st)))
-		return fd;
-	close(fd);
-	return -EACCES;
+	return !fstatfs(fd, &fs) && (fs.f_type == PROC_SUPER_MAGIC || fs.f_type == SYSFS_MAGIC ||
+				     fs.f_type == DEBUGFS_MAGIC || fs.f_type == TRACEFS_MAGIC);
 }
 
 int target_reopen(int path_fd)
@@ -210,6 +156,8 @@ int target_reopen(int path_fd)
 
 	if (path_fd < 0)
 		return path_fd;
+	if (is_kernel_file(path_fd))
+		return -ENODEV;
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", path_fd);
 	/* Without O_NONBLOCK, the file's owner could hold us up with a lease. */
 	return open_or_errno(path, O_RDONLY | O_NONBLOCK);

@@ -21,24 +21,15 @@ struct target_ids {
 	pid_t parent;
 };
 
-struct target_owner {
-	uid_t uid;
-	gid_t gid;
-	pid_t inner_pid; /* in the process's own PID namespace */
-};
-
 /* Opens /proc/@id/@name, even if /proc numbers processes as another PID namespace does. */
 int target_open_proc(pid_t id, const char *name, int flags);
 /* An O_PATH descriptor of a link such as "root", by way of any live thread. */
 int target_open_link(const struct target_ids *ids, const char *name);
-int target_read_owner(const struct target_ids *ids, struct target_owner *owner);
 /* When the process was forked, on the wall clock; 0 if it is gone. */
 uint64_t target_start_time(pid_t pid);
 
-/* Finds @path as if @root were "/". @resolve holds further RESOLVE_ flags of openat2(). */
-int target_find(int root, const char *path, uint64_t resolve);
-/* The same, but only a regular file that @owner can reach and read, or with O_DIRECTORY reach. */
-int target_find_as(const struct target_owner *owner, int root, const char *path, int flags);
+/* Finds @path as if @root were "/". @flags and @resolve are further ones for openat2(). */
+int target_find(int root, const char *path, int flags, uint64_t resolve);
 /* Turns the O_PATH descriptor of a regular file into a second one that can be read. */
 int target_reopen(int path_fd);
 

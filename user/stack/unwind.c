@@ -119,7 +119,8 @@ static int update_perf_map(struct walk *walk, bool expected)
 
 	if (backoff_active(&process->backoff))
 		return 0;
-	err = perf_map_update(&process->perf_map, &process->ids, walk->time_ns);
+	err = perf_map_update(&process->perf_map, &process->ids, walk->time_ns,
+			      &processes->perf_map_bytes);
 	if (err == -ENOENT && expected)
 		hints_give(processes->hints, runtime_hint(&process->space));
 	else if (err == -EPERM)
