@@ -2,10 +2,9 @@
 """Reads Prometheus's text format, and starts asp-export."""
 import re
 
-from harness import ROOT, run, start_asp, temporary_directory, wait_until
+from harness import run, start_asp, temporary_directory, wait_until
 
-UNIT = ROOT / "deploy/asp-export.service"
-ALERTS = ROOT / "deploy/asp-alerts.yml"
+CAPABILITIES = ["bpf", "perfmon"]  # those of the systemd unit, which guests do not have
 WRITTEN = "asp_export_last_write_timestamp_seconds"
 
 
@@ -69,12 +68,3 @@ class Exporter:
             last = metrics.total(WRITTEN)
             metrics = self.wait_for(lambda newer: newer.total(WRITTEN) != last)
         return metrics
-
-
-def unit_setting(name):
-    (value,) = re.findall(rf"^{name}=(.*)$", UNIT.read_text(), re.M)
-    return value.split()
-
-
-def unit_capabilities():
-    return [name.removeprefix("CAP_").lower() for name in unit_setting("AmbientCapabilities")]

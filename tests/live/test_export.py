@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from exposition import WRITTEN, Exporter, Metrics, unit_capabilities
+from exposition import CAPABILITIES, WRITTEN, Exporter, Metrics
 from harness import ASP, Cgroup, Process, asp, defer, run, temporary_directory, wait_until, workload
 from network import Peer, accept_queued, close, connect_many, listen
 
@@ -38,7 +38,7 @@ def test_totals_are_exact_across_intervals_with_only_the_units_capabilities():
     cgroup = Cgroup()
     server = Peer("server", cgroup=cgroup)
     listener = server(listen, 4000, 16)
-    exporter = Exporter("--cgroup", cgroup.path, caps=unit_capabilities())
+    exporter = Exporter("--cgroup", cgroup.path, caps=CAPABILITIES)
     for turn in range(1, 4):
         clients = server(connect_many, 5, 4000)
         assert exporter.settled().total("asp_accept_listeners_queued", port=4000) == 5
@@ -166,9 +166,9 @@ def test_a_collector_that_cannot_run_is_marked_down():
     assert {labels["collector"]: value for labels, value in
             exporter.settled().select("asp_export_collector_up")} == {"use": 1, "runqlat": 0}
     assert "without runqlat: missing capabilities" in exporter.process.stop().stderr
-    for lacking in unit_capabilities():
+    for lacking in CAPABILITIES:
         result = asp("export", "-o", exporter.path, status=1,
-                     caps=set(unit_capabilities()) - {lacking})
+                     caps=set(CAPABILITIES) - {lacking})
         assert f"CAP_{lacking.upper()}" in result.stderr
         assert not exporter.path.exists()
 

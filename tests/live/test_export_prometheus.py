@@ -11,15 +11,23 @@ import urllib.parse
 import urllib.request
 from pathlib import Path
 
+import pytest
 from disks import loop_disk
-from exposition import ALERTS, UNIT, Exporter, unit_capabilities, unit_setting
+from exposition import CAPABILITIES, Exporter
 from harness import ASP, ROOT, Process, run, temporary_directory, wait_until
 from network import Peer, abort, accept, connect, listen, receive, send
 
+UNIT = ROOT / "deploy/asp-export.service"
+ALERTS = ROOT / "deploy/asp-alerts.yml"
 DATA = ROOT / "tests/live/data"
 # These need something of the kernel.
 OPTIONAL = {"asp_export_bpf_run_seconds_total", "asp_tcpretrans_flows_failed_total"}
 NODE_EXPORTER, PROMETHEUS = "127.0.0.1:9100", "127.0.0.1:9090"
+
+
+def unit_setting(name):
+    (value,) = re.findall(rf"^{name}=(.*)$", UNIT.read_text(), re.M)
+    return value.split()
 
 
 def exchange(client, connection, delay):
@@ -67,7 +75,7 @@ def test_histogram_quantile_finds_a_planted_delay():
     server = Peer("server")
     # A third listener will overflow, so node_exporter gets series that differ in their labels.
     Exporter("--only", "red,runqlat,accept", "-p", server.pid, "--max-series", 2,
-             path=folder / "asp.prom", caps=unit_capabilities(), umask=0o077)
+             path=folder / "asp.prom", caps=CAPABILITIES, umask=0o077)
     slow, fast = service(server, 4000), service(server, 4001)
     wait_until(lambda: query("asp_red_services_requests_total") == [0, 0])
     server(listen, 4002)
@@ -92,10 +100,11 @@ def test_histogram_quantile_finds_a_planted_delay():
             for rule in group["rules"]} == {"ok"}
 
 
+@pytest.mark.unsanitized  # the leak checker cannot run under strace
 def test_metrics_are_those_promised_and_the_unit_allows_their_system_calls():
     calls = temporary_directory() / "calls"
     disk, peer = loop_disk(), Peer("peer")
-    exporter = Exporter("--all", "--accept-wait", caps=unit_capabilities(),
+    exporter = Exporter("--all", "--accept-wait", caps=CAPABILITIES,
                         under=["strace", "-f", "-c", "-U", "name", "-o", calls])
     run("dd", f"if={disk.path}", "of=/dev/null", "count=8", "iflag=direct")
     client, connection = service(peer, 4000)
@@ -146,4 +155,5 @@ def test_systemd_accepts_the_unit_and_finds_it_confined():
     unit.write_text(UNIT.read_text().replace("/usr/bin/", f"{ASP.parent}/"))
     assert UNIT.name not in run("systemd-analyze", "verify", "--man=no", unit).stderr
     run("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
-    assert unit_setting("CapabilityBoundingSet") == unit_setting("AmbientCapabilities")
+    for setting in "CapabilityBoundingSet", "AmbientCapabilities":
+        assert unit_setting(setting) == [f"CAP_{name.upper()}" for name in CAPABILITIES]
