@@ -112,6 +112,8 @@ def test_nothing_grows_or_goes_backwards_under_churn():
     deep = parent.child("d" * 200)
     exporter = Exporter("--all", "--skip", "pmu,use,syscalls", "--cgroup", parent.path,
                         "--max-series", 10, "--expire", "0.2")
+    # If the test fails, the workload is killed inside a cgroup of its making.
+    defer(lambda: [left.rmdir() for left in deep.path.iterdir() if left.is_dir()])
     churn = workload("cgroup_churn", deep.path, under=["nice", "-n", "-20"])
     # These may expire and start over between two looks.
     may_return = {("overflow", "true"), ("cgroup", deep.name)}
