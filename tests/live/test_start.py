@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from harness import asp, defer, start_asp
+from harness import Cgroup, asp, defer, start_asp
 from waits import play, ready, schedstat, time_in
 
 NO_BTF = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf && exec "$@"', "-"]
@@ -59,6 +59,16 @@ def test_a_kernel_without_scheduler_delays():
 def test_verbose_shows_libbpfs_log():
     assert "libbpf: " in asp("runqlat", "-v", "10ms", 1).stderr
     assert "libbpf: " not in asp("runqlat", "10ms", 1).stderr
+
+
+@pytest.mark.unsanitized
+def test_collectors_load_where_no_thread_is_to_be_had():
+    group = Cgroup("pids")
+    group.write("pids.max", 2)
+    result = asp("record", "--only", "pmu,runqlat,biolat,accept", "-o", os.devnull, "10ms",
+                 cgroup=group)
+    assert "runqlat,biolat,accept for" in result.stderr
+    assert group.stat("pids.events")["max"] >= 3
 
 
 def test_btf_that_cannot_be_mapped_is_read():

@@ -11,7 +11,9 @@
 struct loading {
 	pthread_mutex_t lock;
 	pthread_cond_t progress;
-	uint32_t done; /* a bit for each instance */
+	/* A bit for each instance. */
+	uint32_t done;
+	uint32_t sources_not_begun;
 	int err;
 };
 
@@ -36,6 +38,18 @@ int session_unlocked(struct session *session, int (*work)(void *arg), void *arg)
 	return err;
 }
 
+static uint32_t bit_of(const struct session *session, const struct instance *instance)
+{
+	return 1U << (instance - session->instances);
+}
+
+/* Sources go first: others wait for them, and they are soon out of the lock for a long time. */
+static bool may_begin(const struct loading *loading, const struct instance *instance)
+{
+	return !(instance->sources & ~loading->done) &&
+	       (instance->is_source || !loading->sources_not_begun);
+}
+
 static void *load_instance(void *arg)
 {
 	const struct loader *loader = arg;
@@ -45,15 +59,37 @@ static void *load_instance(void *arg)
 	int err = 0;
 
 	pthread_mutex_lock(&loading->lock);
-	while (instance->sources & ~loading->done)
+	while (!may_begin(loading, instance))
 		pthread_cond_wait(&loading->progress, &loading->lock);
+	loading->sources_not_begun &= ~bit_of(session, instance);
+	pthread_cond_broadcast(&loading->progress);
 	if (!loading->err)
 		err = session_step(session, instance, instance->collector->load);
 	loading->err = loading->err ?: err;
-	loading->done |= 1U << (instance - session->instances);
+	loading->done |= bit_of(session, instance);
 	pthread_cond_broadcast(&loading->progress);
 	pthread_mutex_unlock(&loading->lock);
 	return NULL;
+}
+
+/* In an order in which none waits for a later one. Returns how many there are. */
+static size_t list_loaders(struct session *session, struct loader *loaders)
+{
+	size_t count = 0;
+
+	for (int sources = 1; sources >= 0; sources--) {
+		for (size_t i = 0; i < session->nr_ordered; i++) {
+			struct instance *instance = session->order[i];
+
+			if (instance->is_source != sources)
+				continue;
+			loaders[count++] =
+				(struct loader){ .session = session, .instance = instance };
+			if (sources)
+				session->loading->sources_not_begun |= bit_of(session, instance);
+		}
+	}
+	return count;
 }
 
 int session_load(struct session *session)
@@ -61,15 +97,15 @@ int session_load(struct session *session)
 	struct loading loading = { .lock = PTHREAD_MUTEX_INITIALIZER,
 				   .progress = PTHREAD_COND_INITIALIZER };
 	struct loader loaders[MAX_INSTANCES];
-	size_t count = session->no_window ? 0 : session->nr_ordered;
+	size_t count;
 
+	if (session->no_window)
+		return 0;
 	session->loading = &loading;
-	for (size_t i = 0; i < count; i++) {
-		struct loader *loader = &loaders[i];
-
-		*loader = (struct loader){ .session = session, .instance = session->order[i] };
+	count = list_loaders(session, loaders);
+	for (struct loader *loader = loaders; loader < loaders + count; loader++) {
 		loader->has_thread = !pthread_create(&loader->thread, NULL, load_instance, loader);
-		/* A machine that is out of threads is one to look at. Its sources came earlier. */
+		/* A machine that has run out of threads is one that asp is needed on. */
 		if (!loader->has_thread)
 			load_instance(loader);
 	}
