@@ -3,6 +3,8 @@
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -65,12 +67,7 @@ int kernel_enumerator(const struct btf *btf, const char *name, int otherwise)
 	return otherwise;
 }
 
-static bool close_if_open(int fd)
-{
-	return fd >= 0 && !close(fd);
-}
-
-bool kernel_can_fentry(const struct btf *btf, const char *function)
+bool kernel_loads_fentry(const struct btf *btf, const char *function)
 {
 	static const struct bpf_insn return_zero[] = {
 		{ .code = BPF_ALU64 | BPF_MOV | BPF_K },
@@ -78,16 +75,13 @@ bool kernel_can_fentry(const struct btf *btf, const char *function)
 	};
 	LIBBPF_OPTS(bpf_prog_load_opts, opts, .expected_attach_type = BPF_TRACE_FENTRY);
 	int id = btf__find_by_name_kind(btf, function, BTF_KIND_FUNC), program;
-	bool attached;
 
 	if (id < 0 || !kernel_feature_allowed("fentry"))
 		return false;
 	opts.attach_btf_id = id;
 	program = bpf_prog_load(BPF_PROG_TYPE_TRACING, "asp_probe", "Dual MIT/GPL", return_zero,
 				ARRAY_SIZE(return_zero), &opts);
-	attached = program >= 0 && close_if_open(bpf_raw_tracepoint_open(NULL, program));
-	close_if_open(program);
-	return attached;
+	return program >= 0 && !close(program);
 }
 
 /* Finds a copy of @function that the compiler has given a suffix. */
@@ -108,24 +102,38 @@ static bool find_variant(const char *function, char *symbol, size_t size)
 	return name && snprintf(symbol, size, "%s", strtok_r(name, " \t\n", &name)) < (int)size;
 }
 
-static bool try_kprobe(__u32 type, const char *symbol)
+static int open_kprobe(__u32 type, const char *symbol)
 {
-	const struct perf_event_attr attr = { .size = sizeof(attr),
-					      .type = type,
-					      .kprobe_func = (uintptr_t)symbol };
+	const struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = type,
+		.kprobe_func = (uintptr_t)symbol,
+	};
 
-	return close_if_open(perf_open(&attr, -1, 0, -1, 0));
+	return perf_open(&attr, -1, 0, -1, 0);
 }
 
-bool kernel_can_kprobe(const char *function, char *symbol, size_t size)
+int kernel_open_kprobe(const char *function)
 {
 	struct sysfs_line line;
+	char variant[128];
 	__u32 type;
+	int fd;
 
 	if (!kernel_feature_allowed("kprobe") || sysfs_read(&line, KPROBE_PMU_TYPE))
-		return false;
+		return -EOPNOTSUPP;
 	type = strtoul(line.text, NULL, 10);
-	snprintf(symbol, size, "%s", function);
-	return try_kprobe(type, symbol) ||
-	       (find_variant(function, symbol, size) && try_kprobe(type, symbol));
+	fd = open_kprobe(type, function);
+	if (fd < 0 && find_variant(function, variant, sizeof(variant)))
+		fd = open_kprobe(type, variant);
+	return fd;
+}
+
+struct bpf_link *kernel_attach_kprobe(const struct bpf_program *program, int kprobe)
+{
+	struct bpf_link *link = kprobe < 0 ? NULL : bpf_program__attach_perf_event(program, kprobe);
+
+	if (!link && kprobe >= 0)
+		close(kprobe);
+	return link;
 }

@@ -6,8 +6,9 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
 
+struct bpf_link;
+struct bpf_program;
 struct btf;
 
 bool kernel_feature_allowed(const char *name);
@@ -20,11 +21,16 @@ int kernel_tracepoint_args(const struct btf *btf, const char *tracepoint);
 /* The value of an enumerator, even of an enum with no name; @otherwise if there is none. */
 int kernel_enumerator(const struct btf *btf, const char *name, int otherwise);
 
-/* Whether a program really attaches to @function. Disabled as "fentry". */
-bool kernel_can_fentry(const struct btf *btf, const char *function);
+/*
+ * Whether a program for @function loads. Only attaching shows whether it works, and a trial of
+ * that would wait for several RCU grace periods. Disabled as "fentry".
+ */
+bool kernel_loads_fentry(const struct btf *btf, const char *function);
 
 /*
- * Likewise, disabled as "kprobe". @symbol receives the name to attach to, since the compiler
- * may have given the function a suffix such as ".isra.0".
+ * A perf event on @function, or on a copy that the compiler gave a suffix such as ".isra.0";
+ * else a negative errno. Disabled as "kprobe".
  */
-bool kernel_can_kprobe(const char *function, char *symbol, size_t size);
+int kernel_open_kprobe(const char *function);
+/* Takes over @kprobe, a result of the above, even if it fails and returns NULL. */
+struct bpf_link *kernel_attach_kprobe(const struct bpf_program *program, int kprobe);

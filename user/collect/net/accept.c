@@ -74,33 +74,53 @@ static int accept_open(void *state, struct session *session)
 	return accept->table ? 0 : -ENOMEM;
 }
 
+/* Attaches the best hook that works, and returns its name; NULL if none does. */
+static const char *attach_accept_hook(struct accept_bpf *skel)
+{
+	if (bpf_program__autoload(skel->progs.on_graft))
+		skel->links.on_graft = bpf_program__attach(skel->progs.on_graft);
+	if (skel->links.on_graft)
+		return "fentry";
+	skel->links.on_graft_kprobe =
+		kernel_attach_kprobe(skel->progs.on_graft_kprobe, kernel_open_kprobe(ACCEPT_HOOK));
+	if (skel->links.on_graft_kprobe)
+		return "kprobe";
+	skel->links.on_sys_exit = bpf_program__attach(skel->progs.on_sys_exit);
+	return skel->links.on_sys_exit ? "sys_exit" : NULL;
+}
+
+static void load_unattached(struct bpf_program *program, bool load)
+{
+	bpf_program__set_autoload(program, load);
+	bpf_program__set_autoattach(program, false);
+}
+
 static int accept_load(void *state)
 {
 	struct accept *accept = state;
 	struct accept_bpf *skel = accept_bpf__open_opts(tracer_open_opts(accept->tracer));
-	bool waits = !accept->no_wait, fentry, kprobe;
-	char symbol[128];
+	bool waits = !accept->no_wait;
+	const char *rung;
 	int err;
 
 	if (!skel)
 		return -errno;
 	accept->skel = skel;
-	fentry = waits && kernel_can_fentry(tracer_btf(accept->tracer), ACCEPT_HOOK);
-	kprobe = waits && !fentry && kernel_can_kprobe(ACCEPT_HOOK, symbol, sizeof(symbol));
 	skel->rodata->time_waits = waits;
-	bpf_program__set_autoload(skel->progs.on_graft, fentry);
-	bpf_program__set_autoload(skel->progs.on_graft_kprobe, kprobe);
-	bpf_program__set_autoload(skel->progs.on_sys_exit, waits && !fentry && !kprobe);
+	load_unattached(skel->progs.on_graft,
+			waits && kernel_loads_fentry(tracer_btf(accept->tracer), ACCEPT_HOOK));
+	load_unattached(skel->progs.on_graft_kprobe, waits);
+	load_unattached(skel->progs.on_sys_exit, waits);
 	bpf_program__set_autoload(skel->progs.on_destroy, waits);
 	bpf_program__set_autoload(skel->progs.find_queued, waits);
 	err = waits ? 0 : bpf_map__set_max_entries(skel->maps.queued, 1);
 	err = err ?: sockets_load(accept->sockets, skel->skeleton);
 	if (err || !waits)
 		return err;
-	session_rung(accept->session, "accepts",
-		     fentry   ? "fentry"
-		     : kprobe ? "kprobe"
-			      : "sys_exit");
+	rung = attach_accept_hook(skel);
+	if (!rung)
+		return tracer_fail(accept->tracer, -errno, "attach to sys_exit");
+	session_rung(accept->session, "accepts", rung);
 	return sockets_walk_listeners(accept->sockets, skel->progs.find_queued);
 }
 

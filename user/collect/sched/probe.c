@@ -77,8 +77,8 @@ static int check_kernel(struct sched_probe *probe)
 	return 0;
 }
 
-/* @symbol receives the kprobe's function, if that is the rung to use. */
-static void choose_capture_point(struct sched_probe *probe, char *symbol, size_t size)
+/* Sets *@kprobe, if that is the rung to use. */
+static void choose_capture_point(struct sched_probe *probe, int *kprobe)
 {
 	const struct btf *btf = tracer_btf(probe->tracer);
 
@@ -89,7 +89,7 @@ static void choose_capture_point(struct sched_probe *probe, char *symbol, size_t
 	} else if (kernel_tracepoint_args(btf, "sched_exit_tp")) {
 		bpf_program__set_autoload(probe->skel->progs.on_resume, true);
 		probe->capture_rung = "sched_exit_tp";
-	} else if (kernel_can_kprobe("finish_task_switch", symbol, size)) {
+	} else if ((*kprobe = kernel_open_kprobe("finish_task_switch")) >= 0) {
 		bpf_program__set_autoload(probe->skel->progs.on_finish_switch, true);
 		probe->capture_rung = "kprobe on finish_task_switch";
 	} else {
@@ -203,8 +203,7 @@ static int probe_load(void *state)
 {
 	struct sched_probe *probe = state;
 	struct sched_bpf *skel;
-	char symbol[128];
-	int err;
+	int kprobe = -1, err;
 
 	err = check_kernel(probe);
 	if (err)
@@ -214,23 +213,20 @@ static int probe_load(void *state)
 		return -errno;
 	choose_programs(probe);
 	if (probe->config.offcpu.enabled)
-		choose_capture_point(probe, symbol, sizeof(symbol));
+		choose_capture_point(probe, &kprobe);
 	probe->config.has_prev_state =
 		kernel_tracepoint_args(tracer_btf(probe->tracer), "sched_switch") >= PREV_STATE_ARG;
 	skel->rodata->views = probe->config;
 	skel->rodata->stack_config = probe->stack_config;
 
 	err = size_maps(probe) ?: tracer_load(probe->tracer, skel->skeleton);
+	skel->links.on_finish_switch = kernel_attach_kprobe(skel->progs.on_finish_switch, kprobe);
+	if (!err && kprobe >= 0 && !skel->links.on_finish_switch)
+		err = tracer_fail(probe->tracer, -errno, "attach to finish_task_switch");
 	if (!err && probe->doorbells)
 		err = install_doorbells(probe);
 	if (err)
 		return err;
-	if (bpf_program__autoload(skel->progs.on_finish_switch)) {
-		skel->links.on_finish_switch =
-			bpf_program__attach_kprobe(skel->progs.on_finish_switch, false, symbol);
-		if (!skel->links.on_finish_switch)
-			return tracer_fail(probe->tracer, -errno, "attach to finish_task_switch");
-	}
 	return tracer_watch_ring(probe->tracer, skel->maps.sched_ring, dispatch, probe)
 		       ?: iterator_run(skel->links.enroll_all, 0, NULL, NULL) ?: attach_wakeups_if_needed(probe);
 }
