@@ -13,6 +13,8 @@ static const char *const texts[] = {
 		"some stacks are [incomplete] because their process or its files may not be read; that takes CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
 	[HINT_BLOCKED] =
 		"some stacks are [incomplete] because reading their process or its files blocked; look for a hung mount",
+	[HINT_STARVED] =
+		"some stacks are [incomplete] because programs started faster than asp could read them; give it more CPU, as with nice -n -10",
 	[HINT_MAP_REFUSED] =
 		"a perf map was ignored: it must be a regular file, no older than its process, that the process's user or root owns and the user can read",
 	[HINT_MAP_TOO_LARGE] =

@@ -35,6 +35,7 @@ struct processes {
 	struct hints *hints;
 	uint64_t drained_ns;
 	uint64_t gap_end_ns;
+	uint64_t looks_paid_ns; /* when the time spent on files will have been earned */
 	uint64_t sweeps_ns[PROCESS_GRACE_SWEEPS]; /* newest first */
 };
 
@@ -47,3 +48,8 @@ void processes_clear(struct processes *processes);
 
 /* Takes note of why reading from a process failed. Returns only a lack of memory. */
 int processes_note_error(struct processes *processes, struct process *process, int err);
+
+/* These go around a look at a process's files. The first returns the time, or 0 for "not now". */
+uint64_t processes_begin_look(struct processes *processes, const struct process *process);
+void processes_end_look(struct processes *processes, const struct process *process,
+			uint64_t start_ns);

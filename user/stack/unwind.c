@@ -46,14 +46,20 @@ static int bind(struct walk *walk, struct mapping *mapping)
 {
 	struct processes *processes = walk->unwinder->processes;
 	struct process *process = walk->process;
+	uint64_t start_ns;
+	int err;
 
-	if (!mapping->file || mapping->bound || backoff_active(&process->backoff))
+	if (!mapping->file || mapping->bound)
 		return 0;
 	/* A 32-bit task has a vDSO of its own kind. */
 	if (walk->flags & STACK_COMPAT && !mapping->file->id.ino)
 		return 0;
-	return processes_note_error(processes, process,
-				    mapped_files_bind(&processes->files, &process->ids, mapping));
+	start_ns = processes_begin_look(processes, process);
+	if (!start_ns)
+		return 0;
+	err = mapped_files_bind(&processes->files, &process->ids, mapping);
+	processes_end_look(processes, process, start_ns);
+	return processes_note_error(processes, process, err);
 }
 
 /*
@@ -115,12 +121,14 @@ static int update_perf_map(struct walk *walk, bool expected)
 {
 	struct processes *processes = walk->unwinder->processes;
 	struct process *process = walk->process;
+	uint64_t start_ns = processes_begin_look(processes, process);
 	int err;
 
-	if (backoff_active(&process->backoff))
+	if (!start_ns)
 		return 0;
 	err = perf_map_update(&process->perf_map, &process->ids, walk->time_ns,
 			      &processes->perf_map_bytes);
+	processes_end_look(processes, process, start_ns);
 	if (err == -ENOENT && expected)
 		hints_give(processes->hints, runtime_hint(&process->space));
 	else if (err == -EPERM)
