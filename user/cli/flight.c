@@ -229,6 +229,7 @@ int flight_run(const struct flight_opts *opts, struct survey *survey)
 			 ?: survey_open(survey) ?: prepare(&flight);
 	if (status)
 		goto out;
+	survey->listener.streams = true;
 	status = survey_run(survey);
 	if (!ring_is_empty(flight.ring) && save_at_end(&flight))
 		status = EXIT_FAILURE;

@@ -160,11 +160,24 @@ static int judge(struct flight_watch *watch)
 	return 0;
 }
 
+static void keep_stacks(const struct table *table)
+{
+	for (size_t col = 0; col < table->nr_columns; col++) {
+		for (size_t row = 0; table->columns[col].type == TYPE_STACK && row < table->nr_rows;
+		     row++)
+			stack_keep(table->rows[row][col].stack);
+	}
+}
+
 int flight_watch_commit(struct flight_watch *watch)
 {
 	struct run *window = watch->window;
 	uint64_t window_ns = watch->opts.window_ns;
 
+	for (size_t i = 0; i < window->nr_reports; i++) {
+		for (size_t t = 0; t < window->reports[i].nr_tables; t++)
+			keep_stacks(window->reports[i].tables[t]);
+	}
 	if (!watch->judged_ns && window->end_ns - window->start_ns < window_ns)
 		return 0;
 	run_forget_before(window, window->end_ns - window_ns);

@@ -112,6 +112,7 @@ static int run(struct record *record)
 		survey->started = commit;
 		survey->report = write_report;
 		survey->interval_done = end_interval;
+		survey->listener.streams = true;
 	}
 	status = survey_run(survey);
 	if (!status && finish(record))

@@ -131,6 +131,7 @@ int trace_main(const struct collector *collector, int argc, char **argv)
 		.interval_done = end_interval,
 		.hint = show_hint,
 		.rung = show_rung,
+		.streams = true,
 	};
 	struct session *session = session_new(&trace.opts, &listener);
 	int status = EXIT_FAILURE;

@@ -120,6 +120,8 @@ static int end_interval(struct session *session, struct schedule *schedule)
 	err = err ?: deliver_intervals(session);
 	if (!err && listener->interval_done)
 		err = listener->interval_done(listener->ctx);
+	if (listener->streams && stack_pool_sweep_is_due(session->pool))
+		stack_pool_sweep(session->pool);
 	session->span.start_ns = session->span.end_ns;
 	return err;
 }

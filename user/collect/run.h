@@ -18,6 +18,8 @@ struct listener {
 	void (*rung)(void *ctx, const char *collector, const char *job, const char *rung);
 	/* With this set, a collector that fails is dropped and the others go on. */
 	void (*dropped)(void *ctx, const char *collector, const char *why);
+	/* It holds no stack past an interval's end without stack_keep(), so old ones are freed. */
+	bool streams;
 };
 
 /* Both must outlive the session. */

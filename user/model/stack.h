@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Interned frames and stacks: equal ones are the same pointer, valid as long as their pool. */
+/* Interned frames and stacks: equal ones are the same pointer, valid until their pool is swept. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -18,11 +19,13 @@ struct frame {
 	enum frame_kind kind;
 	/* Where in the file the function starts, or 0. Frames that differ only here are one. */
 	uint64_t offset;
+	uint64_t serial; /* from its pool: unlike its address, never used again */
 };
 
 struct stack {
 	size_t depth;
 	const struct frame *const *frames; /* root first */
+	uint64_t serial;
 };
 
 struct stack_pool;
@@ -36,3 +39,15 @@ const struct frame *stack_pool_frame(struct stack_pool *pool, const struct frame
 const struct frame *stack_pool_mark(struct stack_pool *pool, const char *name);
 const struct stack *stack_pool_stack(struct stack_pool *pool, const struct frame *const *frames,
 				     size_t depth);
+
+/*
+ * Frees what has been neither asked for nor kept since the last sweep. Marks stay, as does a stack
+ * of just one. A sweep is due when enough is new to be worth the time.
+ */
+void stack_pool_sweep(struct stack_pool *pool);
+bool stack_pool_sweep_is_due(const struct stack_pool *pool);
+/* Lets a stack outlive the next sweep. Accepts NULL, and a stack of no pool. */
+void stack_keep(const struct stack *stack);
+/* When this changes, a cache of frames is void. */
+uint64_t stack_pool_nr_sweeps(const struct stack_pool *pool);
+size_t stack_pool_bytes(const struct stack_pool *pool);

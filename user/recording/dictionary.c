@@ -7,18 +7,32 @@
 
 #include "recording/schema.h"
 
-/* Everything here is interned, so its address is its identity. */
+#define TRIM_ENTRIES 8192
+
+/* Everything here is interned, so an address and a serial are an identity. */
+struct key {
+	const void *address;
+	uint64_t serial;
+};
+
 struct entry {
 	UT_hash_handle hh;
-	const void *key;
+	struct key key;
 	long id;
+	bool used;           /* since the last trim */
 	struct table *shape; /* for a table: an empty one, as last defined */
+};
+
+struct set {
+	struct entry *entries;
+	long next_id;
 };
 
 struct dictionary {
 	FILE *file;
-	struct stack_pool *pool;
-	struct entry *texts, *frames, *stacks, *tables;
+	struct stack_pool *pool; /* of texts, swept in step with the sets */
+	struct set texts, frames, stacks, tables;
+	size_t nr_trimmed; /* entries left by the last trim */
 };
 
 int json_put(FILE *file, json_t *value, const char *after)
@@ -45,53 +59,78 @@ struct dictionary *dictionary_new(FILE *file)
 	return NULL;
 }
 
-static void free_set(struct entry *set)
+static void trim_set(struct set *set, bool all)
 {
-	struct entry *entry = set, *next;
+	struct entry *entry, *next;
 
-	HASH_CLEAR(hh, set);
-	for (; entry; entry = next) {
-		next = entry->hh.next;
+	HASH_ITER(hh, set->entries, entry, next) {
+		if (entry->used && !all) {
+			entry->used = false;
+			continue;
+		}
+		HASH_DEL(set->entries, entry);
 		table_free(entry->shape);
 		free(entry);
 	}
+}
+
+static void trim_sets(struct dictionary *dictionary, bool all)
+{
+	trim_set(&dictionary->texts, all);
+	trim_set(&dictionary->frames, all);
+	trim_set(&dictionary->stacks, all);
+	trim_set(&dictionary->tables, all);
 }
 
 void dictionary_free(struct dictionary *dictionary)
 {
 	if (!dictionary)
 		return;
-	free_set(dictionary->texts);
-	free_set(dictionary->frames);
-	free_set(dictionary->stacks);
-	free_set(dictionary->tables);
+	trim_sets(dictionary, true);
 	stack_pool_free(dictionary->pool);
 	free(dictionary);
 }
 
-static struct entry *find(struct entry *set, const void *key)
+static size_t nr_entries(const struct dictionary *dictionary)
+{
+	return HASH_COUNT(dictionary->texts.entries) + HASH_COUNT(dictionary->frames.entries) +
+	       HASH_COUNT(dictionary->stacks.entries);
+}
+
+void dictionary_trim(struct dictionary *dictionary)
+{
+	if (nr_entries(dictionary) - dictionary->nr_trimmed <
+	    TRIM_ENTRIES + dictionary->nr_trimmed / 4)
+		return;
+	trim_sets(dictionary, false);
+	stack_pool_sweep(dictionary->pool);
+	dictionary->nr_trimmed = nr_entries(dictionary);
+}
+
+static struct entry *find(const struct set *set, struct key key)
 {
 	struct entry *entry;
 
-	HASH_FIND_PTR(set, &key, entry);
+	HASH_FIND(hh, set->entries, &key, sizeof(key), entry);
+	if (entry)
+		entry->used = true;
 	return entry;
 }
 
-static struct entry *add(struct entry **set, const void *key)
+static struct entry *add(struct set *set, struct key key)
 {
-	struct entry *entry = key ? calloc(1, sizeof(*entry)) : NULL;
+	struct entry *entry = key.address ? malloc(sizeof(*entry)) : NULL;
 
 	if (!entry)
 		return NULL;
-	entry->key = key;
-	entry->id = HASH_COUNT(*set);
-	HASH_ADD_PTR(*set, key, entry);
+	*entry = (struct entry){ .key = key, .id = set->next_id++, .used = true };
+	HASH_ADD(hh, set->entries, key, sizeof(key), entry);
 	return entry;
 }
 
 /* Gives @key the next number of @set, and writes its line, which ends in @fields. */
-static long define(struct dictionary *dictionary, struct entry **set, const void *key,
-		   const char *type, json_t *fields)
+static long define(struct dictionary *dictionary, struct set *set, struct key key, const char *type,
+		   json_t *fields)
 {
 	struct entry *entry = fields ? add(set, key) : NULL;
 	json_t *line =
@@ -104,23 +143,25 @@ static long define(struct dictionary *dictionary, struct entry **set, const void
 
 long dictionary_text(struct dictionary *dictionary, const char *text)
 {
-	const char *key = stack_pool_text(dictionary->pool, text);
-	const struct entry *entry = find(dictionary->texts, key);
+	struct key key = { .address = stack_pool_text(dictionary->pool, text) };
+	const struct entry *entry = find(&dictionary->texts, key);
 
 	if (entry)
 		return entry->id;
-	return define(dictionary, &dictionary->texts, key, "text", json_pack("{ss}", "text", key));
+	return define(dictionary, &dictionary->texts, key, "text",
+		      json_pack("{ss}", "text", key.address));
 }
 
 static long dictionary_frame(struct dictionary *dictionary, const struct frame *frame)
 {
-	const struct entry *entry = find(dictionary->frames, frame);
+	struct key key = { frame, frame->serial };
+	const struct entry *entry = find(&dictionary->frames, key);
 	json_t *offset;
 
 	if (entry)
 		return entry->id;
 	offset = frame->offset ? json_integer((json_int_t)frame->offset) : NULL;
-	return define(dictionary, &dictionary->frames, frame, "frame",
+	return define(dictionary, &dictionary->frames, key, "frame",
 		      json_pack("{ss ss ss ss so*}", "name", frame->name, "module", frame->module,
 				"build_id", frame->build_id, "kind",
 				schema_frame_kind_name(frame->kind), "offset", offset));
@@ -128,7 +169,8 @@ static long dictionary_frame(struct dictionary *dictionary, const struct frame *
 
 long dictionary_stack(struct dictionary *dictionary, const struct stack *stack)
 {
-	const struct entry *entry = find(dictionary->stacks, stack);
+	struct key key = { stack, stack->serial };
+	const struct entry *entry = find(&dictionary->stacks, key);
 	json_t *frames;
 
 	if (entry)
@@ -142,7 +184,7 @@ long dictionary_stack(struct dictionary *dictionary, const struct stack *stack)
 			return -ENOMEM;
 		}
 	}
-	return define(dictionary, &dictionary->stacks, stack, "stack",
+	return define(dictionary, &dictionary->stacks, key, "stack",
 		      json_pack("{so}", "frames", frames));
 }
 
@@ -159,12 +201,12 @@ int dictionary_table(struct dictionary *dictionary, const char *command, const s
 {
 	struct table_def def = table_def_of(table);
 	struct entry *entry;
-	const char *key;
+	struct key key = {};
 	char name[160];
 
 	snprintf(name, sizeof(name), "%s %s", command, table->name);
-	key = stack_pool_text(dictionary->pool, name);
-	entry = find(dictionary->tables, key) ?: add(&dictionary->tables, key);
+	key.address = stack_pool_text(dictionary->pool, name);
+	entry = find(&dictionary->tables, key) ?: add(&dictionary->tables, key);
 	if (!entry)
 		return -ENOMEM;
 	if (is_unchanged(entry->shape, table))

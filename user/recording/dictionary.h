@@ -19,5 +19,8 @@ long dictionary_stack(struct dictionary *dictionary, const struct stack *stack);
 /* Defines @table, unless its last definition still holds. */
 int dictionary_table(struct dictionary *dictionary, const char *command, const struct table *table);
 
+/* Now and then forgets what has gone out of use. Should that come back, it gets a new number. */
+void dictionary_trim(struct dictionary *dictionary);
+
 /* Writes @value and drops it. NULL stands for running out of memory. */
 int json_put(FILE *file, json_t *value, const char *after);

@@ -236,6 +236,7 @@ int writer_add(struct writer *writer, const struct report *report)
 
 int writer_commit(struct writer *writer)
 {
+	dictionary_trim(writer->dictionary);
 	fputs("{\"type\":\"commit\"}\n", writer->lines.file);
 	return compress_lines(writer, Z_SYNC_FLUSH);
 }

@@ -32,6 +32,7 @@ struct kallsyms {
 	kernel_symbol_fn describe;
 	void *ctx;
 	struct stack_pool *pool;
+	uint64_t nr_sweeps; /* of the pool, when the cache was filled */
 	struct module *modules;
 	struct kernel_site cache[1 << CACHE_BITS];
 };
@@ -133,6 +134,10 @@ static const struct kernel_site *find_site(struct kallsyms *kallsyms, __u64 addr
 	struct kernel_site *site = &kallsyms->cache[hash_bits(addr, CACHE_BITS)];
 	const struct frame *frame;
 
+	if (kallsyms->nr_sweeps != stack_pool_nr_sweeps(kallsyms->pool)) {
+		kallsyms->nr_sweeps = stack_pool_nr_sweeps(kallsyms->pool);
+		memset(kallsyms->cache, 0, sizeof(kallsyms->cache));
+	}
 	if (site->frame && site->addr == addr)
 		return site;
 	frame = name_address(kallsyms, addr);

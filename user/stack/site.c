@@ -109,6 +109,15 @@ static const char *describe(struct site *site, const struct image *image, uint64
 	return name;
 }
 
+static void forget_frames(struct site_cache *cache)
+{
+	cache->nr_sweeps = stack_pool_nr_sweeps(cache->pool);
+	for (size_t i = 0; i < ARRAY_SIZE(cache->slots); i++) {
+		if (cache->slots[i].frame)
+			cache->slots[i].frame = NULL;
+	}
+}
+
 const struct site *site_cache_find(struct site_cache *cache, const struct mapping *mapping,
 				   uint64_t addr)
 {
@@ -119,6 +128,8 @@ const struct site *site_cache_find(struct site_cache *cache, const struct mappin
 	const char *name = NULL, *readable;
 	char buffer[DEMANGLED_SIZE];
 
+	if (cache->nr_sweeps != stack_pool_nr_sweeps(cache->pool))
+		forget_frames(cache);
 	if (site->image_serial == image->serial && site->offset == offset && site->frame)
 		return site;
 	rule_release(&site->rule);

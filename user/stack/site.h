@@ -21,6 +21,7 @@ struct site {
 struct site_cache {
 	struct stack_pool *pool;
 	unsigned int nr_hostile;
+	uint64_t nr_sweeps; /* of the pool, when the slots were filled */
 	struct site slots[1 << SITE_CACHE_BITS];
 };
 

@@ -277,6 +277,20 @@ int ledger_settle(struct ledger *ledger, const struct thread_summary *summary, u
 	       pay_stackless(ledger, summary, ledger->output.lost, lost_ns);
 }
 
+/* A wait can last for any number of epochs. */
+static void keep_stacks(const struct account *account)
+{
+	stack_keep(account->latest.named.stack);
+	stack_keep(account->edge.named.stack);
+	stack_keep(account->described.named.stack);
+	stack_keep(account->caught.named.stack);
+	stack_keep(account->waker_stack);
+	for (const struct share *share = account->shares; share; share = share->next) {
+		stack_keep(share->key.site.stack);
+		stack_keep(share->key.site.waker_stack);
+	}
+}
+
 int ledger_close_epoch(struct ledger *ledger, __u32 epoch)
 {
 	struct account *account, *next;
@@ -285,6 +299,7 @@ int ledger_close_epoch(struct ledger *ledger, __u32 epoch)
 	HASH_ITER(hh, ledger->accounts, account, next) {
 		/* Shares are left only if the thread's summary was lost, which has been counted. */
 		err = err ?: pay_out(ledger, account, epoch, 1, 1);
+		keep_stacks(account);
 		if (account->active_epoch < epoch && !account->shares) {
 			HASH_DEL(ledger->accounts, account);
 			free(account);

@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: MIT
+"""A run that never ends lets go of what it no longer needs."""
+import gzip
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import Process, asp, run, start_asp, wait_until, workload
+
+
+def heap_kib(process):
+    return int(re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[0])
+
+
+def held_programs(process):
+    return run("ls", "-l", f"/proc/{process.pid}/fd", status=None).stdout.count("/program-")
+
+
+@pytest.mark.unsanitized
+def test_ever_new_stacks_take_no_more_memory(tmp_path):
+    """Kept, the last 20,000 would take 18 MB."""
+    path, churn = tmp_path / "run.asp", workload("stack_churn", "stacks")
+    tracer = start_asp("offcpu", "--exact", "--interval", "100ms", "-p", churn.pid, "-o", path)
+    first = int(churn.expect("stacks").split()[1])
+    churn.expect(f"stacks {first + 15000}")
+    before = heap_kib(tracer)
+    churn.expect(f"stacks {first + 35000}")
+    assert heap_kib(tracer) - before < 4096
+    tracer.stop()
+    assert gzip.open(path).read().count(b'"type":"stack"') > 15000
+
+
+def test_a_long_wait_keeps_its_stack_while_others_are_freed(tmp_path):
+    sleeper = Process("sleep", 1000)
+    recorder = start_asp("record", "--keep", "500ms", "--interval", "100ms", "--only", "offcpu",
+                         "--exact", "--save-on", "deadlock", "-o", tmp_path)
+    workload("stack_churn", "stacks").expect("stacks 10000")
+    recorder.stop()
+    (path,) = tmp_path.iterdir()
+    rows = asp("report", path, "--only", "offcpu", "--format", "json").rows("stacks")
+    (frames,) = [row["frames"] for row in rows if row["pid"] == sleeper.pid]
+    assert "clock_nanosleep" in frames and "descend" not in frames
+
+
+def test_new_programs_leave_no_descriptor_behind(tmp_path):
+    recorder = start_asp("record", "--keep", "1s", "--only", "profile,offcpu", "-o", tmp_path)
+    churn = workload("stack_churn", tmp_path, 1000)
+    wait_until(lambda: held_programs(recorder), "a program to be held")
+    churn.expect("execs 600")
+    churn.stop(signal.SIGKILL, status=None)
+    wait_until(lambda: not held_programs(recorder), "the programs to be let go", seconds=15)
