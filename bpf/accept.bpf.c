@@ -3,6 +3,7 @@
 #include "sockets.bpf.h"
 
 #include "accept.h"
+#include "growing_hash.bpf.h"
 #include "hist.bpf.h"
 
 #define MAX_QUEUED 131072
@@ -17,7 +18,7 @@ const volatile bool time_waits;
 
 __u64 accepts_unseen;
 
-TALLY(struct accept_key, struct accept_tally, 4096) tallies SEC(".maps");
+GROWING_HASH(struct accept_key, struct accept_tally, 4096) tallies SEC(".maps");
 
 /* By the socket's address, since a kprobe cannot reach a socket's own storage. */
 struct {

@@ -2,6 +2,7 @@
 /* TCP retransmits and drops: as events while there is room for them, and else as totals. */
 #include "sockets.bpf.h"
 
+#include "growing_hash.bpf.h"
 #include "tcpretrans.h"
 
 #define ETH_P_IP 0x0800
@@ -20,9 +21,9 @@ const volatile __u32 reason_consumed;
 __u64 unlisted;
 static __u64 this_second, lines_this_second;
 
-RING(2 << 20) events SEC(".maps");
-TALLY(struct flow_key, struct flow_tally, 16384) flows SEC(".maps");
-/* Per network namespace, for when there are too many flows. */
+RING(1 << 16) events SEC(".maps");
+GROWING_HASH(struct flow_key, struct flow_tally, 16384) flows SEC(".maps");
+/* Per network namespace, for when there is no room for a flow. */
 TALLY(struct flow_key, struct flow_tally, 2048) other_flows SEC(".maps");
 
 static __always_inline bool list_event(const struct tcp_event *event)

@@ -9,6 +9,8 @@
 
 #include "tcpretrans.skel.h"
 
+#define EVENT_RING_SIZE (2 << 20)
+
 struct tcpretrans {
 	struct retrans_layout layout;
 	struct ip_versions versions;
@@ -82,6 +84,8 @@ static int tcpretrans_load(void *state)
 	skel->rodata->detail = retrans->layout.detail;
 	skel->rodata->skip_ipv4 = retrans->versions.ipv6_only;
 	skel->rodata->skip_ipv6 = retrans->versions.ipv4_only;
+	if (retrans->layout.live)
+		bpf_map__set_max_entries(skel->maps.events, EVENT_RING_SIZE);
 	return prepare_drops(retrans, btf)
 		       ?: sockets_load(retrans->sockets, skel->skeleton)
 		       ?: tracer_watch_ring(tables->tracer, skel->maps.events, take_event, tables);
