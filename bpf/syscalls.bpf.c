@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: (MIT OR GPL-2.0-only)
 /* Counts and times system calls as they return, which is when strace -c counts them. */
+#include "growing_hash.bpf.h"
 #include "hist.bpf.h"
 #include "syscall_abi.bpf.h"
 #include "syscalls.h"
@@ -31,7 +32,7 @@ struct {
 } callers SEC(".maps");
 
 PERCPU_TALLY(struct syscalls_local) local_rows SEC(".maps");
-TALLY(struct syscalls_key, struct syscalls_row, 1) shared_rows SEC(".maps");
+GROWING_HASH(struct syscalls_key, struct syscalls_row, 1) shared_rows SEC(".maps");
 RING(4 << 20) overflow SEC(".maps");
 
 static __always_inline __u32 call_of(struct task_struct *task, struct pt_regs *regs, __u32 number)
@@ -252,7 +253,7 @@ int syscalls_adopt(struct bpf_iter__task *ctx)
 	struct caller asleep = { .entered_ns = 1 };
 	struct pt_regs *regs;
 
-	if (!task || task->flags & (PF_KTHREAD | PF_IO_WORKER) || !(task->__state & TASK_ASLEEP) ||
+	if (!task || task->flags & PF_NO_USER_CODE || !(task->__state & TASK_ASLEEP) ||
 	    !target_wants(task))
 		return 0;
 	regs = (struct pt_regs *)bpf_task_pt_regs(task);

@@ -165,6 +165,18 @@ def test_32_bit_calls_get_no_64_bit_names(tmp_path):
     assert by_name(result)[close]["errnos"] == {"EBADF": 1}
 
 
+@pytest.mark.guest("6.12")
+def test_a_vhost_worker_is_in_no_call():
+    run("modprobe", "vhost_net")
+    owner = Process(sys.executable, "-uc", "import fcntl; vhost = open('/dev/vhost-net'); "
+                    "fcntl.ioctl(vhost, 0xaf01); print('up'); input()")  # VHOST_SET_OWNER
+    owner.expect("up")
+    tasks = list(Path(f"/proc/{owner.pid}/task").iterdir())
+    wait_until(lambda: all(") S " in (task / "stat").read_text() for task in tasks))
+    result = trace("-p", owner.pid, "-d", "10ms")
+    assert len(tasks) == 2 and totals(result, table="unfinished") == {"read": 1}
+
+
 def test_numbers_that_the_headers_lack():
     errors = totals(trace("-e", "ENOSYS", "--", PROGRAM, "nonsense"))
     assert errors == {"syscall_1000": 1, "syscall_other": 1}
