@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: (MIT OR GPL-2.0-only)
 /* Times block requests, and counts each once, at the moment that diskstats does. */
 #include "biolat_flight.bpf.h"
+#include "growing_hash.bpf.h"
 #include "hist.bpf.h"
 #include "stack.bpf.h"
 
@@ -27,12 +28,17 @@ struct {
 } owners SEC(".maps");
 
 PERCPU_TALLY(struct biolat_local) local_rows SEC(".maps");
-TALLY(struct biolat_key, struct biolat_row, 1) shared_rows SEC(".maps");
+GROWING_HASH(struct biolat_key, struct biolat_row, 1) shared_rows SEC(".maps");
+/* For the rows that could not be allocated: one interrupt can end many requests. */
+TALLY(struct biolat_key, struct biolat_row, 1) reserve_rows SEC(".maps");
 RING(1 << 16) events SEC(".maps");
 RING(1 << 16) stacks SEC(".maps");
 
 /* One request in this many has its stack taken. asp steers it; 0 takes every one. */
 __u32 stack_period;
+
+/* Requests that may or may not have been the target's. */
+__u64 unknown_submitters;
 
 static __always_inline void disk_copy_name(union disk_name *name, struct gendisk *disk)
 {
@@ -235,7 +241,7 @@ static __always_inline struct biolat_row *shared_row(__u32 epoch, struct gendisk
 		key.has_task = true;
 		key.task = owner->key;
 	}
-	row = tally_get(&shared_rows, &key);
+	row = tally_try(&shared_rows, &key) ?: tally_get(&reserve_rows, &key);
 	if (row && !row->requests)
 		disk_copy_name(&row->disk, disk);
 	if (row && owner)
@@ -285,8 +291,12 @@ static __always_inline void account(const struct biolat_request *request, struct
 	__u32 epoch = window_epoch();
 	struct biolat_row *row;
 
-	if (!epoch || !(owner ? owner->wanted : target_is_everything()))
+	if (!epoch || (owner && !owner->wanted))
 		return;
+	if (!owner && !target_is_everything()) {
+		__sync_fetch_and_add(&unknown_submitters, 1);
+		return;
+	}
 	list_if_slow(request, disk, owner);
 	row = settings.by ? NULL : local_row(epoch, disk, request->op);
 	if (row) {

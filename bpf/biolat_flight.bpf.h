@@ -9,7 +9,8 @@
 #include "common.bpf.h"
 #include "biolat.h"
 
-#define GOLDEN_RATIO_64 0x61c8864680b583ebULL
+/* Requests lie side by side, at least this far apart. Their slots then share pages too. */
+#define REQUEST_SPACING 256
 
 const volatile struct biolat_config settings;
 
@@ -36,7 +37,7 @@ struct {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 65536);
+	__uint(max_entries, 1);
 	__type(key, __u64);
 	__type(value, struct flight);
 } displaced SEC(".maps");
@@ -45,7 +46,7 @@ static __always_inline struct flight_slot *slot_of(struct request *rq)
 {
 	/* Older verifiers allow no arithmetic on an address, but do on the distance between two. */
 	__u64 distance = (char *)rq - (char *)rq->q;
-	__u32 index = (distance * GOLDEN_RATIO_64 >> 32) & settings.slot_mask;
+	__u32 index = distance / REQUEST_SPACING & settings.slot_mask;
 
 	return bpf_map_lookup_elem(&slots, &index);
 }

@@ -138,12 +138,15 @@ def test_a_request_older_than_the_window_is_clipped_to_it():
     io.process.send("read 1 4096 524288")
     wait_until(lambda: (top.sysfs / "inflight").read_text().split()[0] == "1")
     tracer = trace(top, "-Q")
+    targeted = trace(top, "-p", io.pid)
     wait_until(lambda: f"{top.name} had I/O in flight" in tracer.err.text())
     run("dmsetup", "resume", "--noudevsync", "held")
     io.process.expect("done")
     report = tracer.stop().report()
     (row,) = report["tables"]["latency"]
     assert 900 * MS <= row["latency_ns"]["max"] <= report["duration_ns"]
+    result = targeted.stop()
+    assert not result.rows("latency") and result.lost() == {"unknown_submitter": 1}
 
 
 @pytest.mark.guest("amd64")
@@ -224,6 +227,16 @@ def test_outsiders_count_without_a_pid():
     result = tracer.wait(status=None)
     assert totals(result, "pid") == {None: 10}
     assert [event["pid"] for event in result.rows("events")] == [None] * 10
+
+
+@pytest.mark.matrix
+def test_rows_that_cannot_be_allocated_come_from_the_reserve():
+    disk = loop_disk()
+    io, tracer = Submitter(disk), trace(disk, "--by", "pid,op", disable="growing_rows")
+    before = disk.stat()
+    for command in "read 10", "write 20", "flush 30":
+        io.do(command)
+    assert_matches_diskstats(tracer.stop(), disk.stat() - before)
 
 
 def test_a_command_is_followed():

@@ -8,9 +8,12 @@
 #include "biolat.skel.h"
 
 #define NR_SLOTS 65536
-#define NR_OWNERS 65536
+#define NR_REQUESTS 16384
+/* An LRU map sets entries aside for each CPU, and a disk has a queue for each. */
+#define REQUESTS_PER_CPU 256
 #define NR_DISK_ROWS 2048
 #define NR_TASK_ROWS 8192
+#define ROWS_PER_RESERVE 16
 #define EVENT_RING_SIZE (4 << 20)
 /* Where these flags were while they were macros, which BTF does not record. */
 #define OLD_FLUSH_SEQ_BIT 4
@@ -57,18 +60,23 @@ static struct biolat_config config_of(const struct biolat *biolat)
 static void configure(struct biolat *biolat)
 {
 	struct biolat_config config = config_of(biolat);
+	__u32 requests = NR_REQUESTS + REQUESTS_PER_CPU * libbpf_num_possible_cpus();
+	__u32 rows = config.by ? NR_TASK_ROWS : NR_DISK_ROWS;
 	struct biolat_bpf *skel = biolat->skel;
 
 	if (biolat->disk_arg)
 		memset(config.disk_mask.text, 0xff, strlen(config.disk.text) + 1);
 	skel->rodata->settings = config;
 	bpf_map__set_max_entries(skel->maps.slots, config.slot_mask + 1);
-	bpf_map__set_max_entries(skel->maps.shared_rows, config.by ? NR_TASK_ROWS : NR_DISK_ROWS);
+	bpf_map__set_max_entries(skel->maps.displaced, requests);
+	bpf_map__set_max_entries(skel->maps.shared_rows,
+				 kernel_feature_allowed("growing_rows") ? rows : 1);
+	bpf_map__set_max_entries(skel->maps.reserve_rows, rows / ROWS_PER_RESERVE);
 	bpf_program__set_autoload(skel->progs.biolat_merge, config.with_owners);
 	bpf_program__set_autoload(skel->progs.biolat_submit,
 				  config.with_owners || config.with_stacks);
 	if (config.with_owners)
-		bpf_map__set_max_entries(skel->maps.owners, NR_OWNERS);
+		bpf_map__set_max_entries(skel->maps.owners, requests);
 	if (config.list_slow)
 		bpf_map__set_max_entries(skel->maps.events, EVENT_RING_SIZE);
 	if (config.with_stacks) {
@@ -124,13 +132,24 @@ static void explain_silence(struct biolat *biolat)
 		session_hint(biolat->session, "no block request completed");
 }
 
+static int report_losses(struct biolat *biolat)
+{
+	__u64 before = biolat->unknown_reported;
+
+	biolat->unknown_reported = biolat->skel->bss->unknown_submitters;
+	return session_lost(biolat->session, "untimed", 0)
+		       ?: session_lost(biolat->session, "unknown_submitter",
+				       biolat->unknown_reported - before);
+}
+
 static int biolat_read(void *state)
 {
 	struct biolat *biolat = state;
 	struct tracer *tracer = biolat->tracer;
-	int err = session_lost(biolat->session, "untimed", 0) ?:
+	int err = report_losses(biolat) ?:
 		  tracer_drain(tracer, biolat->skel->maps.local_rows, biolat_add_local, biolat) ?:
-		  tracer_drain(tracer, biolat->skel->maps.shared_rows, biolat_add_shared, biolat);
+		  tracer_drain(tracer, biolat->skel->maps.shared_rows, biolat_add_shared, biolat) ?:
+ tracer_drain(tracer, biolat->skel->maps.reserve_rows, biolat_add_shared, biolat);
 
 	biolat_set_rates(biolat);
 	explain_silence(biolat);

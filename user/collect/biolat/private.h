@@ -31,6 +31,7 @@ struct biolat {
 	struct counts
 		busy_disks; /* with I/O in flight at the last check, and what each had ended */
 	uint64_t next_stall_check_ns;
+	__u64 unknown_reported;
 	bool saw_requests;
 	double stack_period;
 	uint64_t budget_reviews;
