@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hist_layout.h"
+#include "local_rows.h"
 #include "sockets.h"
 
 /* A service has this many tallies at most, so that its CPUs seldom write to the same one. */
@@ -15,7 +16,7 @@ enum service_error {
 	NR_SERVICE_ERRORS,
 };
 
-struct service_key {
+struct __attribute__((aligned(8))) service_key {
 	__u32 epoch;
 	__u32 netns;
 	__u32 pid; /* only with --by */
@@ -30,3 +31,5 @@ struct service_tally {
 	__u64 errors[NR_SERVICE_ERRORS];
 	struct owner owner;
 };
+
+typedef LOCAL_ROWS(struct service_key, struct service_tally, 8) service_rows;

@@ -9,7 +9,7 @@ const volatile bool track_connections;
 const volatile bool report_listeners;
 
 __u32 scan; /* the first finds the old sockets; later ones follow listeners that changed hands */
-__u64 listeners_opened;
+__u64 listener_changes;
 struct listener_state described;
 
 RING(256 << 10) closed_listeners SEC(".maps");
@@ -89,12 +89,46 @@ static __always_inline struct socket_info *listener_get(const struct sock *sk)
 	return info;
 }
 
-static __always_inline void publish_port(const struct sock *sk, const struct socket_info *info)
+/* A socket that was never bound has no port until listen() returns; the next scan adds it. */
+static __always_inline void publish_port(const struct sock *sk, struct socket_info *info)
 {
 	struct endpoint endpoint;
+	struct served_port *port;
 
 	socket_endpoint(&endpoint, sk);
-	bpf_map_update_elem(&asp_ports, &endpoint, info, BPF_ANY);
+	port = endpoint.port ? tally_get(&asp_ports, &endpoint) : NULL;
+	if (!port)
+		return;
+	if (!info->published)
+		__sync_fetch_and_add(&port->listeners, 1);
+	info->published = true;
+	if (!port->first.listener || port->first.listener == info->listener)
+		port->first = *info;
+}
+
+static __always_inline void withdraw_port(const struct sock *sk, const struct socket_info *info)
+{
+	struct endpoint endpoint;
+	struct served_port *port;
+
+	socket_endpoint(&endpoint, sk);
+	port = info->published ? bpf_map_lookup_elem(&asp_ports, &endpoint) : NULL;
+	if (!port)
+		return;
+	__sync_fetch_and_add(&port->listeners, -1);
+	if (READ_ONCE(port->listeners) <= 0) {
+		bpf_map_delete_elem(&asp_ports, &endpoint);
+	} else if (port->first.listener == info->listener) {
+		/* Its owner stands in for the others until a scan finds one of them. */
+		port->first.listener = 0;
+		__sync_fetch_and_add(&listener_changes, 1);
+	}
+}
+
+/* A listen() that finds the port taken has been through TCP_LISTEN too, but was never hashed. */
+static __always_inline bool ever_listened(const struct sock *sk)
+{
+	return sk->__sk_common.skc_flags >> bpf_core_enum_value(enum sock_flags, SOCK_RCU_FREE) & 1;
 }
 
 static __always_inline void describe(struct listener_state *state, const struct sock *sk,
@@ -127,29 +161,26 @@ static __always_inline void listener_opened(const struct sock *sk)
 	open_socket(info);
 	info->earlier_drops = BPF_CORE_READ(sk, sk_drops.counter);
 	publish_port(sk, info);
-	__sync_fetch_and_add(&listeners_opened, 1);
+	__sync_fetch_and_add(&listener_changes, 1);
 }
 
 static __always_inline void listener_closed(const struct sock *sk)
 {
-	const struct socket_info *info = bpf_map_lookup_elem(&asp_listeners, &sk), *at_port;
+	const struct socket_info *info = bpf_map_lookup_elem(&asp_listeners, &sk);
 	const struct window *window = window_get();
-	struct listener_state *state;
-	struct endpoint endpoint;
+	struct listener_state *state = NULL;
 
 	if (!info || !window)
 		return;
-	state = report_listeners ? ring_reserve(&closed_listeners, sizeof(*state)) : NULL;
+	if (report_listeners && ever_listened(sk))
+		state = ring_reserve(&closed_listeners, sizeof(*state));
 	if (state) {
 		describe(state, sk, info);
 		state->closed = true;
 		state->epoch = READ_ONCE(window->epoch);
 		ring_submit(&closed_listeners, state);
 	}
-	socket_endpoint(&endpoint, sk);
-	at_port = bpf_map_lookup_elem(&asp_ports, &endpoint);
-	if (at_port && at_port->listener == info->listener)
-		bpf_map_delete_elem(&asp_ports, &endpoint);
+	withdraw_port(sk, info);
 	bpf_map_delete_elem(&asp_listeners, &sk);
 }
 

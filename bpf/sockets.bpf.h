@@ -4,6 +4,7 @@
 
 #include "target.bpf.h"
 
+#include "growing_hash.bpf.h"
 #include "sockets.h"
 
 #include <bpf/bpf_endian.h>
@@ -18,20 +19,16 @@ struct {
 	__type(value, struct socket_info);
 } asp_sockets SEC(".maps");
 
-#define SOCKET_MAP(key_type)                          \
-	struct {                                      \
-		__uint(type, BPF_MAP_TYPE_HASH);      \
-		__uint(map_flags, BPF_F_NO_PREALLOC); \
-		__uint(max_entries, MAX_LISTENERS);   \
-		__type(key, key_type);                \
-		__type(value, struct socket_info);    \
-	}
+struct served_port {
+	struct socket_info first;
+	__s64 listeners;
+};
 
 /* Both by the socket's address: new kernels keep an iterator away from a socket's storage. */
-SOCKET_MAP(__u64) asp_listeners SEC(".maps");
-SOCKET_MAP(__u64) asp_old_sockets SEC(".maps");
+GROWING_HASH(__u64, struct socket_info, MAX_LISTENERS) asp_listeners SEC(".maps");
+GROWING_HASH(__u64, struct socket_info, 1) asp_old_sockets SEC(".maps");
 /* The listeners again, for when there is only an address to go by. */
-SOCKET_MAP(struct endpoint) asp_ports SEC(".maps");
+GROWING_HASH(struct endpoint, struct served_port, MAX_LISTENERS) asp_ports SEC(".maps");
 
 static __always_inline struct ip_address ipv4_address(__be32 address)
 {
@@ -90,16 +87,17 @@ static __always_inline void socket_endpoint(struct endpoint *endpoint, const str
 /* The listener that takes connections to @endpoint, which is overwritten. */
 static __always_inline const struct socket_info *listener_at(struct endpoint *endpoint)
 {
-	const struct socket_info *listener = bpf_map_lookup_elem(&asp_ports, endpoint);
+	const struct served_port *port = bpf_map_lookup_elem(&asp_ports, endpoint);
 
-	if (!listener && address_is_ipv4(&endpoint->address)) {
+	if (!port && address_is_ipv4(&endpoint->address)) {
 		endpoint->address = ipv4_address(0);
-		listener = bpf_map_lookup_elem(&asp_ports, endpoint);
+		port = bpf_map_lookup_elem(&asp_ports, endpoint);
 	}
-	if (listener)
-		return listener;
-	endpoint->address = (struct ip_address){};
-	return bpf_map_lookup_elem(&asp_ports, endpoint);
+	if (!port) {
+		endpoint->address = (struct ip_address){};
+		port = bpf_map_lookup_elem(&asp_ports, endpoint);
+	}
+	return port ? &port->first : NULL;
 }
 
 /*

@@ -37,22 +37,26 @@ enum socket_role {
 	ROLE_SERVER,  /* a listener, or a connection made to one */
 };
 
-/* Kept on each connection. One that is made to a listener starts with a copy of the listener's. */
+/*
+ * Kept on each connection. One that is made to a listener starts with a copy of the listener's.
+ * What each packet needs comes first, in the cache line that the lookup has fetched.
+ */
 struct socket_info {
-	struct owner owner;
-	__u64 listener; /* an ID that is never used again, unlike the socket's address */
-	__u32 netns;
-	__u16 port; /* the listener's */
-	__u8 role;
-	__u8 claim;
-	__u32 scan; /* in which the claim was made */
-	__u32 wanted;
-	__u32 earlier_drops; /* a socket that is shut down and listens again keeps its counter */
-
 	/* asp-red's, which saves it a second allocation per connection. */
 	__u64 request_ns;
 	__u32 request_write_seq;
 	__u32 exchange;
+
+	__u32 netns;
+	__u16 port; /* the listener's */
+	__u8 role;
+	__u8 wanted;
+	struct owner owner;
+	__u64 listener;      /* an ID that is never used again, unlike the socket's address */
+	__u32 scan;          /* in which the claim was made */
+	__u32 earlier_drops; /* a socket that is shut down and listens again keeps its counter */
+	__u8 claim;
+	__u8 published; /* it counts among its port's listeners */
 };
 
 /* A listener as it is at the end of an interval, or as it closes. */

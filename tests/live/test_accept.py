@@ -152,6 +152,25 @@ def test_a_socket_that_listens_again_does_not_repeat_its_drops():
     assert row["drops"] == server.counter("TcpExtListenDrops")
 
 
+def bound(port):
+    sock = socket.socket()
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    sock.bind(("127.0.0.1", port))
+    return sock
+
+
+@pytest.mark.matrix
+def test_a_listen_that_fails_is_no_listener():
+    server = Peer("server")
+    rival = Peer("rival", beside=server)
+    late = rival(bound, 4000)
+    server(listen, 4000)
+    tracer = trace("--no-wait", "--by", "pid")
+    with pytest.raises(OSError, match="in use"):
+        rival(socket.socket.listen, late)
+    assert [row["pid"] for row in server.rows(tracer.stop(), "listeners")] == [server.pid]
+
+
 def test_intervals_add_up():
     server = Peer("server")
     client = Peer("client", beside=server)

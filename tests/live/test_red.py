@@ -191,6 +191,54 @@ def test_other_ways_to_ask_and_to_answer():
         4000: (1, 1), 4001: (1, 1), 4002: (1, 1), 4003: (2, 2)}
 
 
+@pytest.mark.matrix
+def test_a_fast_open_reply_that_comes_before_the_handshake_ends():
+    server = Peer("server")
+    client = Peer("client", beside=server)
+    server.sysctl("ipv4/tcp_fastopen", 3)
+    listener = server(listen, PORT, options=[(socket.IPPROTO_TCP, socket.TCP_FASTOPEN, 5)])
+    client(fast_open, PORT)  # fetches the cookie
+    server(serve, server(accept, listener), 1)
+    tracer = trace("-p", server.pid)
+    server.drop(f"tcp dport {PORT} tcp flags == ack")
+    sock, connection = client(fast_open, PORT), server(accept, listener)
+    server(serve, connection, 1)
+    client(receive, sock)
+    client(close, sock)
+    server(await_readable, connection)
+    server(close, connection)
+    (row,) = by_port(server, tracer.stop()).values()
+    assert server.counter("TcpExtTCPFastOpenPassive") == 1
+    assert (row["requests"], row["duration_ns"]["count"], row["errors"]) == (1, 1, 0)
+
+
+@pytest.mark.matrix
+def test_old_connections_count_while_any_socket_listens_on_their_port():
+    server = Peer("server")
+    client = Peer("client", beside=server)
+    shared = [(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)]
+    staying = server(listen, PORT, options=shared)
+    sock, connection = client(connect, PORT), server(accept, staying)
+    leaving = server(listen, PORT, options=shared)
+    tracer = trace("-p", server.pid)
+    server(close, leaving)
+    exchange(server, connection, client, sock, 5)
+    assert by_port(server, tracer.stop())[PORT]["requests"] == 5
+
+
+def test_more_services_than_a_cpu_has_rows_for():
+    server = Peer("server")
+    client = Peer("client", beside=server)
+    tracer = trace("-p", server.pid)
+    counts = {PORT + number: number for number in range(1, 25)}
+    for port, count in counts.items():
+        listener, sock = server(listen, port), client(connect, port)
+        exchange(server, server(accept, listener), client, sock, count)
+    rows = by_port(server, tracer.stop())
+    assert {port: row["requests"] for port, row in rows.items()} == counts
+    assert {port: row["duration_ns"]["count"] for port, row in rows.items()} == counts
+
+
 def test_redis_counts_add_up_over_intervals():
     server = Process("redis-server", "--bind", "127.0.0.1", "--save", "")
     wait_until(lambda: "Ready to accept" in server.out.text())

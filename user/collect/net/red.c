@@ -4,6 +4,7 @@
 
 #include "collect/net/columns.h"
 #include "collect/net/source.h"
+#include "collect/tracer/local_rows.h"
 
 #include "red.h"
 #include "red.skel.h"
@@ -119,8 +120,10 @@ static int add_listener(void *ctx, const struct listener_report *listener)
 static int red_read(void *state)
 {
 	struct red *red = state;
+	const struct bpf_map *tallies = red->skel->maps.tallies;
 
-	return tracer_drain(red->tracer, red->skel->maps.tallies, add_tally, red)
+	return local_rows_drain(red->tracer, red->skel->maps.receive_rows, tallies, add_tally, red)
+	?: local_rows_drain(red->tracer, red->skel->maps.transmit_rows, tallies, add_tally, red)
 		       ?: listener_set_visit(sockets_listeners(red->sockets), add_listener, red);
 }
 

@@ -23,7 +23,7 @@ struct sockets {
 	unsigned int needs;
 	struct listener_set listeners;
 
-	__u64 opened_when_scanned;
+	__u64 changes_when_scanned;
 	uint64_t rescan_pause_ns;
 	uint64_t rescan_at_ns; /* 0: none is due */
 };
@@ -103,7 +103,7 @@ static int scan_files(struct sockets *sockets)
 	uint64_t began = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	int err;
 
-	sockets->opened_when_scanned = skel->bss->listeners_opened;
+	sockets->changes_when_scanned = skel->bss->listener_changes;
 	sockets->rescan_at_ns = 0;
 	skel->bss->scan++;
 	err = iterator_run(skel->links.find_wanted, 0, NULL, NULL)
@@ -112,9 +112,9 @@ static int scan_files(struct sockets *sockets)
 	return err;
 }
 
-static bool has_new_listeners(const struct sockets *sockets)
+static bool listeners_changed(const struct sockets *sockets)
 {
-	return sockets->skel->bss->listeners_opened != sockets->opened_when_scanned;
+	return sockets->skel->bss->listener_changes != sockets->changes_when_scanned;
 }
 
 static int sockets_open(void *state, struct session *session)
@@ -160,7 +160,7 @@ static int sockets_poll(void *state)
 	struct sockets *sockets = state;
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 
-	if (!has_new_listeners(sockets))
+	if (!listeners_changed(sockets))
 		return 0;
 	if (!sockets->rescan_at_ns)
 		sockets->rescan_at_ns = now + MAX(RESCAN_DELAY_NS, sockets->rescan_pause_ns);
@@ -172,7 +172,7 @@ static int sockets_read(void *state)
 	struct sockets *sockets = state;
 	int err = 0;
 
-	if (session_is_over(sockets->session) && has_new_listeners(sockets))
+	if (session_is_over(sockets->session) && listeners_changed(sockets))
 		err = scan_files(sockets);
 	err = err ?: update_listeners(sockets);
 	if (session_is_over(sockets->session) && sockets->needs & NEED_LISTENERS &&
