@@ -2,8 +2,10 @@
 """asp-tcpretrans between two network namespaces, with loss made by nftables."""
 import collections
 import os
+import pty
 import signal
 import socket
+import termios
 
 import pytest
 from harness import IN_GUEST, Cgroup, Process, asp, start_asp, wait_until
@@ -200,6 +202,35 @@ def test_failed_attempts_are_apart_or_null():
     failed = left.counter("TcpExtTCPRetransFail")
     assert row["segments"] == left.counter("TcpRetransSegs") - failed
     assert row["failed"] == (failed if "failed retransmits: traced" in result.stderr else None)
+
+
+def test_an_attempt_that_the_queue_refuses_is_out_of_buffers():
+    left, right = linked()
+    tracer = trace("-p", left.pid, "-v")
+    stall(left, right)
+    left.run("tc", "qdisc", "add", "dev", "wire", "root", "pfifo", "limit", 0)
+    wait_until(lambda: left.counter("TcpExtTCPRetransFail"))
+    result = tracer.stop()
+    assert {row["reason"] for row in result.rows("events") if row["kind"] == "failed"} == (
+        {"ENOBUFS"} if "failed retransmits: traced" in result.stderr else set())
+
+
+@pytest.mark.parametrize("columns, spare", [(80, "SEGS"), (86, "SEGS RTT"),
+                                            (130, "STATE SEGS RTT")])
+def test_lines_fit_the_terminal(columns, spare):
+    left, right = linked()
+    terminal, far_end = pty.openpty()
+    termios.tcsetwinsize(far_end, (24, columns))
+    tracer = start_asp("tcpretrans", "-p", left.pid,
+                       under=["sh", "-c", f'exec "$@" >{os.ttyname(far_end)}', "-"])
+    stall(left, right)
+    with open(terminal) as screen:
+        _, heading, line = (screen.readline().rstrip() for _ in range(3))
+        tracer.stop()
+    os.close(far_end)
+    assert set(heading.split()) == {*"TIME PID COMM SADDR SPORT DADDR DPORT KIND".split(),
+                                    *spare.split()}
+    assert len(heading) == len(line) <= columns and line.index(RIGHT) == heading.index("DADDR")
 
 
 def test_lines_come_as_they_happen_without_root():

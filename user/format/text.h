@@ -9,8 +9,9 @@
 
 /* Events arrive in batches; their lines stay aligned under one heading. */
 struct text_state {
-	const struct table *streaming; /* the table whose heading is the last one written */
-	size_t widths[TEXT_MAX_FIELDS];
+	const struct table *streaming;   /* the table whose heading is the last one written */
+	size_t widths[TEXT_MAX_FIELDS];  /* of each field's widest value so far */
+	size_t heading[TEXT_MAX_FIELDS]; /* the widths that it was written with */
 };
 
 void text_put_grid(struct sink *sink, const struct table *table);

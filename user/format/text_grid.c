@@ -9,7 +9,7 @@
 
 #define GAP 2
 #define MIN_TEXT_WIDTH 10
-#define BAR_GAP 1
+#define TIGHT_GAP 1
 #define BAR_FRAME 3
 #define MIN_BAR_WIDTH 16
 #define MAX_BAR_WIDTH 50
@@ -19,6 +19,7 @@ struct field {
 	const struct table *table;
 	const struct column *column;
 	size_t index;
+	size_t place; /* among the fields, before any was left out */
 	enum hist_stat stat;
 	size_t width;
 	char title[32];
@@ -45,8 +46,9 @@ static void add_field(struct grid *grid, const struct table *table, size_t col, 
 
 	if (grid->nr_fields == TEXT_MAX_FIELDS)
 		return;
-	field = &grid->fields[grid->nr_fields++];
+	field = &grid->fields[grid->nr_fields];
 	*field = (struct field){ .table = table, .column = column, .index = col, .stat = stat };
+	field->place = grid->nr_fields++;
 	snprintf(field->title, sizeof(field->title), "%s%s%s", column->title,
 		 stat && *column->title ? " " : "", stat ? text_stat_name(stat) : "");
 	for (char *at = field->title + strnlen(column->title, sizeof(field->title) - 1); *at; at++)
@@ -186,7 +188,7 @@ void text_put_grid(struct sink *sink, const struct table *table)
 void text_put_bars(struct sink *sink, const struct table *table)
 {
 	size_t line = MAX(sink->width ?: 80, 2 * MIN_BAR_WIDTH), used;
-	struct grid grid = { .gap = BAR_GAP };
+	struct grid grid = { .gap = TIGHT_GAP };
 
 	measure(&grid, table);
 	used = fit(&grid, sink->width ? line - BAR_FRAME - MIN_BAR_WIDTH : 0) + BAR_FRAME;
@@ -201,23 +203,54 @@ void text_put_bars(struct sink *sink, const struct table *table)
 	text_put_bar_key(sink->file, table, line);
 }
 
+/* Leaves room for values to come. A @tight line has none to keep for text that is never cut. */
+static size_t fit_stream(struct grid *grid, const struct text_state *state, size_t limit,
+			 bool tight)
+{
+	grid->gap = tight ? TIGHT_GAP : GAP;
+	for (struct field *field = grid->fields; field < grid->fields + grid->nr_fields; field++) {
+		field->width = MAX(state->widths[field->place],
+				   tight && field->column->whole ? 0 : field->column->width);
+	}
+	return fit(grid, limit);
+}
+
+static bool drop_widest_spare(struct grid *grid)
+{
+	struct field *widest = NULL, *end = grid->fields + grid->nr_fields;
+
+	for (struct field *field = grid->fields; field < end; field++) {
+		if (field->column->spare &&
+		    (!widest || field->column->width > widest->column->width))
+			widest = field;
+	}
+	if (!widest)
+		return false;
+	memmove(widest, widest + 1, (end - widest - 1) * sizeof(*widest));
+	grid->nr_fields--;
+	return true;
+}
+
 void text_put_events(struct sink *sink, const struct table *table)
 {
 	struct text_state *state = sink->state;
-	struct grid grid = { .gap = GAP };
+	size_t limit = sink->width ?: SIZE_MAX, widths[TEXT_MAX_FIELDS] = {};
+	struct grid grid = {};
+	bool tight;
 
 	measure(&grid, table);
-	for (size_t i = 0; i < grid.nr_fields; i++) {
-		struct field *field = &grid.fields[i];
-
-		/* Leave room for values to come, since the heading is written only once. */
-		state->widths[i] = MAX(state->widths[i], field->column->width);
-		state->widths[i] = MAX(state->widths[i], field->width);
-		field->width = state->widths[i];
-	}
-	fit(&grid, sink->width);
-	if (state->streaming != table)
+	for (size_t i = 0; i < grid.nr_fields; i++)
+		state->widths[i] = MAX(state->widths[i], grid.fields[i].width);
+	tight = fit_stream(&grid, state, limit, false) > limit;
+	while (tight && fit_stream(&grid, state, limit, true) > limit && drop_widest_spare(&grid))
+		;
+	for (size_t i = 0; i < grid.nr_fields; i++)
+		widths[i] = grid.fields[i].width;
+	/* Tight columns move, or go, as wider values come. */
+	if (state->streaming != table ||
+	    (tight && memcmp(widths, state->heading, sizeof(widths)) != 0))
 		put_line(sink->file, &grid, NULL);
+	memcpy(state->heading, widths, sizeof(widths));
 	state->streaming = table;
 	for (size_t row = 0; row < table->nr_rows; row++)
 		put_line(sink->file, &grid, table->rows[row]);

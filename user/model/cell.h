@@ -72,6 +72,7 @@ struct column {
 	char glyph;        /* draws this part of the row's whole in its bar */
 	bool percent;      /* text shows it as a percentage of that whole */
 	bool snapshot;     /* as things stood at the end: of several intervals, the last holds */
+	bool spare;        /* a stream of events leaves it out if its lines do not fit */
 	bool hidden;       /* not part of this run: its cells are ignored */
 };
 

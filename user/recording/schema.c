@@ -41,6 +41,7 @@ static const struct {
 	{ "sort", offsetof(struct column, sort) },
 	{ "drawn", offsetof(struct column, drawn) },
 	{ "whole", offsetof(struct column, whole) },
+	{ "spare", offsetof(struct column, spare) },
 	{ "percent", offsetof(struct column, percent) },
 	{ "unit_before", offsetof(struct column, unit_before) },
 	{ "level_before", offsetof(struct column, level_before) },

@@ -2,7 +2,6 @@
 #include "collect/net/retrans_tables.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #define MAX_ROWS 40
 
@@ -34,10 +33,10 @@ enum {
 static const struct column event_columns[NR_EVENT_COLUMNS] = {
 	FLOW_COLUMNS,
 	[EVENT_TIME] = { "time", "TIME", TYPE_TIME },
-	[EVENT_STATE] = { "state", "STATE", TYPE_TEXT, .width = 11, .whole = true },
+	[EVENT_STATE] = { "state", "STATE", TYPE_TEXT, .width = 11, .whole = true, .spare = true },
 	[EVENT_KIND] = { "kind", "KIND", TYPE_TEXT, .width = 7 },
-	[EVENT_SEGMENTS] = { "segments", "SEGS", .unit = UNIT_COUNT },
-	[EVENT_RTT] = { "rtt_ns", "RTT", .unit = UNIT_NS, .width = 6 },
+	[EVENT_SEGMENTS] = { "segments", "SEGS", .unit = UNIT_COUNT, .spare = true },
+	[EVENT_RTT] = { "rtt_ns", "RTT", .unit = UNIT_NS, .width = 7, .spare = true },
 	[EVENT_SEQ] = { "seq", "SEQ", .width = 10 },
 	[EVENT_REASON] = { "reason", NULL, TYPE_TEXT, .whole = true },
 };
@@ -171,7 +170,9 @@ int retrans_add_event(struct retrans_tables *tables, const struct tcp_event *eve
 		cells[EVENT_REASON] = cell_text(reason.text);
 	} else if (event->error) {
 		cells[EVENT_KIND] = cell_text("failed");
-		cells[EVENT_REASON] = cell_text(strerrorname_np(abs(event->error)));
+		/* A positive one is no errno, but the verdict of the device's queue. */
+		cells[EVENT_REASON] =
+			cell_text(strerrorname_np(event->error < 0 ? -event->error : ENOBUFS));
 	} else {
 		cells[EVENT_KIND] = cell_text(kind_names[event->kind]);
 	}
