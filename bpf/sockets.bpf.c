@@ -128,7 +128,9 @@ static __always_inline void withdraw_port(const struct sock *sk, const struct so
 /* A listen() that finds the port taken has been through TCP_LISTEN too, but was never hashed. */
 static __always_inline bool ever_listened(const struct sock *sk)
 {
-	return sk->__sk_common.skc_flags >> bpf_core_enum_value(enum sock_flags, SOCK_RCU_FREE) & 1;
+	__u64 flags = BPF_CORE_READ(sk, __sk_common.skc_flags);
+
+	return flags >> bpf_core_enum_value(enum sock_flags, SOCK_RCU_FREE) & 1;
 }
 
 static __always_inline void describe(struct listener_state *state, const struct sock *sk,
