@@ -12,6 +12,7 @@ FUZZ        := $(O)/fuzz
 FUZZ_CFLAGS := -O1 -g $(SANITIZERS) -fno-sanitize=pointer-overflow
 SEEDS       := $(FUZZ)/seeds
 BUILT_SEEDS := $(SEEDS)/recording/seed-version-1 $(SEEDS)/folded/seed-gzipped \
+	       $(SEEDS)/recording/seed-extremes \
 	       $(addprefix $(SEEDS)/recording/seed-only-,use tsa runqlat profile biolat pmu accept) \
 	       $(addprefix $(SEEDS)/elf/seed-,full stripped debug-frame compressed)
 
@@ -25,6 +26,11 @@ $(SEEDS)/recording/seed-version-1: tests/live/data/version-1.asp
 $(SEEDS)/folded/seed-gzipped:
 	$(call step,GEN)
 	$(Q)echo 'app;main 1' | gzip -n > $@
+
+$(SEEDS)/recording/seed-extremes: tests/fuzz/inputs/recording/seed-every-table
+	$(call step,GEN)
+	$(Q)sed -E '/"start_ns"|"rows":/ { s/\b(9[01]|[14]0{8,}1?)\b/9223372036854775807/g; s/0\.97/1e99/g }' \
+		$< > $@
 
 # A short input runs many times faster.
 $(SEEDS)/recording/seed-only-%: tests/fuzz/inputs/recording/seed-every-table

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include <errno.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -47,7 +48,7 @@ static void show(const struct run *run, const struct format *format, bool overvi
 		output_write(&output, &about);
 	}
 	replay(&output, run, interval_ns);
-	output_close(&output);
+	fuzz_require(output_close(&output) != -ENOMEM);
 }
 
 static void compare(const struct run *before, const struct run *after, const struct format *format)

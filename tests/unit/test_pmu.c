@@ -262,6 +262,8 @@ static void names_the_line_and_the_cause(void **state)
 		{ "event a with b = r1", "'b' must be an event" },
 		{ "use z80", "no earlier model" },
 		{ "cpu arm-*", "belongs under a 'model' line" },
+		{ "model m = M\ncpu +(+(?))", "own:2: a pattern has at most" },
+		{ "model m = M\ncpu *a*a*a*a*", "own:2: a pattern has at most" },
 		{ "event cycles = r1\nlet width = nothing", "own:2: 'nothing' is not defined" },
 	};
 

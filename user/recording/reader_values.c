@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The values in a recording: its numbered texts, frames and stacks, and the cells of rows. */
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -9,6 +10,7 @@
 
 #define MAX_COUNTS 1024
 #define MAX_LEVEL 64
+#define MAX_REAL 1e100     /* so that no sum is infinite */
 #define ENTRY_OVERHEAD 128 /* of a hash table and of malloc() */
 
 static const void *list_get(const struct list *list, const json_t *id)
@@ -135,6 +137,8 @@ static struct cell decode_real(const json_t *value)
 {
 	const json_t *mean = json_array_get(value, 0), *weight = json_array_get(value, 1);
 
+	if (fabs(json_number_value(mean ?: value)) > MAX_REAL)
+		return (struct cell){};
 	if (json_is_number(mean) && is_count(weight))
 		return cell_weighted(json_number_value(mean), json_number_value(weight));
 	return json_is_number(value) ? cell_real(json_number_value(value)) : (struct cell){};

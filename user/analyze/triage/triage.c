@@ -116,7 +116,7 @@ static int add_report(struct run *result, const struct triage *triage, char *con
 		run_append(result, &(struct report){
 					   .command = TRIAGE_COMMAND,
 					   .start_ns = triage->intervals->start_ns,
-					   .duration_ns = (uint64_t)triage->window_ns,
+					   .duration_ns = (uint64_t)fmin(triage->window_ns, 0x1p63),
 				   });
 	struct table *table = report ? run_append_table(result, report, &findings_table) : NULL;
 	int err = table ? 0 : -ENOMEM;

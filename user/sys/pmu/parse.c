@@ -11,6 +11,7 @@
 #define MAX_FILE_SIZE (128 << 10)
 #define MAX_MODELS 128
 #define MAX_PATTERN 128
+#define MAX_WILDCARDS 4
 #define BLANKS " \t"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define UNITS "number,ratio,hz,per_second,bytes_per_second"
@@ -152,6 +153,19 @@ static const char **setting(struct parser *parser, const char *keyword)
 	return NULL;
 }
 
+/* fnmatch() tries every way to match, and each wildcard or group multiplies the ways. */
+static bool is_quick_to_match(const char *pattern)
+{
+	int wildcards = 0;
+
+	for (const char *at = pattern; *at; at++) {
+		wildcards += *at == '*' || *at == '(';
+		if (strchr("*+", *at) && at[1] == '(' && at[2 + strcspn(at + 2, "*|()")] != ')')
+			return false;
+	}
+	return wildcards <= MAX_WILDCARDS;
+}
+
 static int configure(struct parser *parser, const struct statement *line)
 {
 	const char **field = setting(parser, line->keyword);
@@ -169,6 +183,11 @@ static int configure(struct parser *parser, const struct statement *line)
 		return use_model(parser, line->name);
 	if (is_condition && (*field || !parser->model_line))
 		return refuse(parser, "'%s' belongs under a 'model' line, once", line->keyword);
+	if (is_condition && !is_quick_to_match(line->name))
+		return refuse(
+			parser,
+			"a pattern has at most %d of '*' and '(', and none of those or '|' within *() or +()",
+			MAX_WILDCARDS);
 	*field = line->name;
 	return 0;
 }
