@@ -40,7 +40,7 @@ _asp_argument() {
 	pid:*) found=(/proc/[0-9]*) && found=("${found[@]##*/}") ;;
 	tid:*) found=(/proc/[0-9]*/task/*) && found=("${found[@]##*/}") ;;
 	*:DISK) found=(/sys/block/*) && found=("${found[@]##*/}") ;;
-	*:STATES) count=many ;;
+	*:STATES | *:KINDS) count=many ;;
 	comm:*) mapfile -t found < <(_asp_process_names) ;;
 	cgroup:*) cur=${cur:-/sys/fs/cgroup/} && _filedir -d ;;
 	*:DIR) _filedir -d ;;

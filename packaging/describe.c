@@ -53,7 +53,7 @@ static void print_choices(const struct usage_option *option)
 {
 	const char *words = option->words;
 
-	if (option->def->type != OPTION_WORDS || !option->def->words)
+	if (!option->def->word && !(option->def->words && option->def->type == OPTION_WORDS))
 		return;
 	for (const char *before = " Any of "; *words; before = ", ") {
 		int length = (int)strcspn(words, ",");
@@ -119,7 +119,7 @@ static void print_argument(const char *name, const char *spelling,
 
 	printf("_asp_arguments['%s %s']='%s %s %s %s'\n", name, spelling, def->name, def->arg,
 	       def->type == OPTION_WORDS || def->type == OPTION_IDS ? "many" : "one",
-	       option->words ?: "");
+	       option->words);
 }
 
 static void print_completion(const char *name, const struct usage *usage)

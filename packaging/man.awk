@@ -4,6 +4,9 @@
 # paragraphs, since its cells are sentences that 80 columns would not hold side by side.
 # commands: the names of the pages that are man pages too.
 
+# Headings of columns that need none.
+BEGIN { plain = "^(meaning|effect|is|holds)$" }
+
 function replace(text, old, new,    done, at) {
 	for (done = ""; (at = index(text, old)); text = substr(text, at + length(old)))
 		done = done substr(text, 1, at - 1) new
@@ -118,7 +121,7 @@ function row(line,    cell, count, tags, i) {
 			continue
 		if (i > tags + 1 && cell[i - 1] != "")
 			print ".br"
-		fill((count > tags + 1 ? "*" heading[i] ":* " : "") replace(cell[i], SUBSEP, "|"))
+		fill((count > tags + 1 && heading[i] !~ plain ? "*" heading[i] ":* " : "") replace(cell[i], SUBSEP, "|"))
 	}
 }
 
@@ -126,7 +129,7 @@ function row(line,    cell, count, tags, i) {
 function caption(line,    text) {
 	if (cells(line, heading) != 2 || heading[1] ~ /^(option|field)?$/)
 		return
-	text = heading[1] (heading[2] ~ /^(meaning|effect)$/ ? "" : " / " heading[2])
+	text = heading[1] (heading[2] ~ plain ? "" : " / " heading[2])
 	paragraph()
 	put("\\fI" prose(replace(text, "`", "")) ":\\fR")
 }

@@ -60,6 +60,13 @@ const char *flight_watch_parse_kinds(const char *arg, void *field)
 	return NULL;
 }
 
+const char *flight_watch_kind(size_t index)
+{
+	if (index < NR_KINDS)
+		return kinds[index].name;
+	return index == NR_KINDS ? "any" : NULL;
+}
+
 struct flight_watch *flight_watch_new(const struct flight_watch_opts *opts, const struct run *about)
 {
 	struct flight_watch *watch = calloc(1, sizeof(*watch));

@@ -19,9 +19,9 @@ struct usage usage_of(const struct collector *collector)
 	};
 }
 
-static void append_words(char *text, size_t size, const char *words, const char *before)
+static void append_words(char *text, size_t size, const char *words)
 {
-	for (; *words; before = ", ") {
+	for (const char *before = " "; *words; before = ", ") {
 		size_t used = strlen(text), length = strcspn(words, ",");
 
 		snprintf(text + used, size - used, "%s%.*s", before, (int)length, words);
@@ -29,12 +29,19 @@ static void append_words(char *text, size_t size, const char *words, const char 
 	}
 }
 
-static void list_formats(const struct usage *usage, char *names, size_t size)
+static void add_words(struct usage_option *option, const char *words)
 {
-	*names = '\0';
+	size_t used = strlen(option->words);
+
+	snprintf(option->words + used, sizeof(option->words) - used, "%s%s", used ? "," : "",
+		 words);
+}
+
+static void add_formats(const struct usage *usage, struct usage_option *option)
+{
 	for (const struct format *const *format = formats; *format; format++) {
 		if (!(*format)->needs_stacks || usage->flags & TAKES_STACKS)
-			append_words(names, size, (*format)->name, *names ? "," : "");
+			add_words(option, (*format)->name);
 	}
 }
 
@@ -63,29 +70,35 @@ static bool is_offered(const struct usage *usage, const struct option_group *gro
 	       (usage->keys || strcmp(def->name, "by") != 0);
 }
 
-static struct usage_option *add_option(struct usage_options *options, const struct option_def *def)
+static void describe(const struct usage *usage, struct usage_option *option)
+{
+	const struct option_def *def = option->def;
+
+	snprintf(option->doc, sizeof(option->doc), "%s", def->doc ?: "");
+	if (!strcmp(def->name, "by"))
+		add_words(option, usage->keys);
+	else if (!strcmp(def->name, "format"))
+		add_formats(usage, option);
+	/* Those two descriptions end in their list, which depends on the command. */
+	append_words(option->doc, sizeof(option->doc), option->words);
+
+	if (def->words)
+		add_words(option, def->words);
+	for (size_t i = 0; def->word && def->word(i); i++)
+		add_words(option, def->word(i));
+}
+
+static struct usage_option *add_option(const struct usage *usage, struct usage_options *options,
+				       const struct option_def *def)
 {
 	struct usage_option *option;
 
 	if (options->nr == MAX_USAGE_OPTIONS)
 		abort();
 	option = &options->list[options->nr++];
-	*option = (struct usage_option){ .def = def, .letter = def->key, .words = def->words };
-	snprintf(option->doc, sizeof(option->doc), "%s", def->doc ?: "");
+	*option = (struct usage_option){ .def = def, .letter = def->key };
+	describe(usage, option);
 	return option;
-}
-
-/* Two descriptions end in a list that depends on the command. */
-static void add_choices(const struct usage *usage, const char *format_names,
-			struct usage_option *option)
-{
-	if (!strcmp(option->def->name, "by"))
-		option->words = usage->keys;
-	else if (!strcmp(option->def->name, "format"))
-		option->words = format_names;
-	else
-		return;
-	append_words(option->doc, sizeof(option->doc), option->words, " ");
 }
 
 /* An option of the command's that has the name of a shared one only lends it a letter. */
@@ -96,7 +109,7 @@ void usage_list_options(const struct usage *usage, struct usage_options *options
 	options->nr = 0;
 	for (def = usage->options; def && def->name; def++) {
 		if (!is_shared(def->name) || list_has(usage->without, def->name))
-			add_option(options, def);
+			add_option(usage, options, def);
 	}
 	for (const struct option_group *group = shared_option_groups; group->title; group++) {
 		const char *title = group->title;
@@ -106,15 +119,12 @@ void usage_list_options(const struct usage *usage, struct usage_options *options
 
 			if (!is_offered(usage, group, def))
 				continue;
-			option = add_option(options, def);
+			option = add_option(usage, options, def);
 			option->letter = (find_option(usage->options, def->name) ?: def)->key;
 			option->title = title;
 			title = NULL;
 		}
 	}
-	list_formats(usage, options->formats, sizeof(options->formats));
-	for (size_t i = 0; i < options->nr; i++)
-		add_choices(usage, options->formats, &options->list[i]);
 }
 
 void usage_describe_operands(const struct usage *usage, char *text, size_t size)

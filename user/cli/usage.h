@@ -25,14 +25,13 @@ struct usage_option {
 	const struct option_def *def;
 	const char *title; /* of the group of shared options that it begins, or NULL */
 	char letter;
-	const char *words; /* that its argument may hold, separated by commas; or NULL */
+	char words[512]; /* that its argument may hold, separated by commas */
 	char doc[512];
 };
 
 struct usage_options {
 	struct usage_option list[MAX_USAGE_OPTIONS];
 	size_t nr;
-	char formats[128];
 };
 
 struct usage usage_of(const struct collector *collector);

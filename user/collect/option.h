@@ -32,6 +32,8 @@ struct option_def {
 	const char *implies; /* the argument that a flag stands for: -P is --by pid */
 	const char *words;   /* that an OPTION_WORDS may hold, and that the shell completes */
 	uint64_t min, max;   /* a max of 0 is no limit */
+	/* For the shell, if its words are in a table: each in turn, then NULL. */
+	const char *(*word)(size_t index);
 	/* Returns NULL, or else what was expected: "a state name or a mask". */
 	const char *(*parse)(const char *arg, void *field);
 };

@@ -92,6 +92,8 @@ def test_commands_and_words_are_completed():
         "asp runqlat --by=cpu,co": {"cpu,comm"},
         "asp-record --only use,bio": {"use,biolat"},
         "asp --skip runq": {"runqlat"},
+        "asp-record --save-on disk-wait,deadl": {"disk-wait,deadlock"},
+        "asp-record --save-on an": {"any"},
         "asp-profile --sort ": {"self", "total"},
         "asp-offcpu --state io,s": {"io,sleep"},
         "asp-runqlat --duration ": set(),
