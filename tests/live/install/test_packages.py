@@ -84,7 +84,8 @@ def check_installation(machine, prefix):
 
 def test_the_deb_installs_works_and_is_removed_whole():
     machine = Machine()
-    machine.sh(f"dpkg --no-triggers --install {machine.copy(deb())}")
+    # Container images tell dpkg to leave out man pages and docs.
+    machine.sh(f"dpkg --no-triggers --path-include='/*' --install {machine.copy(deb())}")
     check_installation(machine, "/usr")
     assert not machine.sh("dpkg --verify asp-tools").stdout
     machine.sh("dpkg --no-triggers --remove asp-tools")
