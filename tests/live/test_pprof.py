@@ -286,6 +286,10 @@ def test_a_pipe_gets_the_same_bytes_and_a_terminal_none(out):
     assert "not for a terminal; give -o FILE" in refusal.stderr
 
 
+def test_report_sends_a_profile_to_pprof(cpu):
+    assert "it is a pprof profile, which pprof reads" in asp("report", cpu.path, status=1).stderr
+
+
 def test_what_cannot_be_written_is_an_error(out):
     assert "is for stacks" in asp("report", FIXTURE, "--only", "tsa", "-o", out, status=2).stderr
     assert not out.exists()

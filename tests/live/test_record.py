@@ -207,3 +207,10 @@ def test_a_regression_is_traced_to_its_function_and_a_rerun_is_not(tmp_path):
     assert moved["function"] == "look_up" and moved["p_value"] < 0.05
     assert moved["change"] == pytest.approx(0.3, abs=0.12)
     assert "look_up < handle < main" in asp("report", first, slower).stdout
+
+
+def test_the_child_that_asks_mounts_is_idle_between_questions():
+    rows = asp("record", "--only", "use,tsa", "--format", "json", "-o", "-", 1).rows("threads")
+    own = [row for row in rows if row["comm"].startswith("asp")]
+    assert len({row["pid"] for row in own}) == 2
+    assert sum(row["network_ns"] for row in own) < 100e6

@@ -106,6 +106,7 @@ BAD_FILES = {
     "json output": (b'{"schema":1,"command":"use"}\n', "JSON output"),
     "foreign json": (b'{"traceEvents":[]}\n', "asp-record"),
     "binary": (b"PERFILE2h\0\0\0", "binary"),
+    "pprof from Go": (bytes.fromhex("48d0c1a5f3b9e0d1c2185a040801100260010a0408031004"), "pprof"),
     "utf-16": (FOLDED.decode().encode("utf-16"), "UTF-16"),
     "cr": (FOLDED.replace(b"\n", b"\r"), "CR within"),
     "prose": (b"Dear reader,\n", "neither"),

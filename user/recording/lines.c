@@ -78,6 +78,15 @@ static int refill(struct lines *lines)
 	return got < 0 ? explain(lines, (int)got) : check_expansion(lines);
 }
 
+int lines_peek(struct lines *lines, const char **head, size_t *size)
+{
+	int err = refill(lines);
+
+	*head = lines->buffer;
+	*size = lines->end;
+	return err;
+}
+
 /* Finds where the next line ends, which at the end of the file may be where it starts. */
 static int find_end(struct lines *lines, char **end)
 {

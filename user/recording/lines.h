@@ -21,5 +21,8 @@ struct lines {
 int lines_open(struct lines *lines, const char *path, struct problem *problem);
 void lines_close(struct lines *lines);
 
+/* The first bytes of the file, which stay unread. Call it before lines_next(). */
+int lines_peek(struct lines *lines, const char **head, size_t *size);
+
 /* The next line that is not blank, trimmed and valid until the next call; NULL at the end. */
 int lines_next(struct lines *lines, char **line);

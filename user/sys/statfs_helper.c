@@ -19,12 +19,14 @@ struct answer {
 
 static _Noreturn void serve(int socket)
 {
+	struct pollfd request = { .fd = STDIN_FILENO, .events = POLLIN };
 	char path[PATH_MAX];
 
 	/* Stuck, it must not hold asp's output or probes open. */
 	dup2(socket, STDIN_FILENO);
 	closefrom(STDIN_FILENO + 1);
-	while (read(STDIN_FILENO, path, sizeof(path)) > 0) {
+	/* To asp-tsa a wait in poll() is idle, and one in read() is for the network. */
+	while (poll(&request, 1, -1) > 0 && read(STDIN_FILENO, path, sizeof(path)) > 0) {
 		struct answer answer = {};
 
 		answer.err = statfs(path, &answer.result) ? -errno : 0;

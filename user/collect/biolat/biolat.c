@@ -193,11 +193,11 @@ static const struct option_def options[] = {
 const struct collector biolat_collector = {
 	.name = "biolat",
 	.summary = "How long block I/O takes, per disk",
-	.examples = "  asp-biolat 1 5                  every disk, each second, five times\n"
-		    "  asp-biolat -d nvme0n1 -F -Q     one disk by operation, with queue time\n"
-		    "  asp-biolat --by pid             by the process that submitted the I/O\n"
-		    "  asp-biolat --slower 10ms        a line for each slow request\n"
-		    "  asp-biolat --stacks > io.folded the code that issues I/O\n",
+	.examples = "  asp-biolat 1 5                   every disk, each second, five times\n"
+		    "  asp-biolat -d nvme0n1 -F -Q      one disk by operation, with queue time\n"
+		    "  asp-biolat --by pid              by the process that submitted the I/O\n"
+		    "  asp-biolat --slower 10ms         a line for each slow request\n"
+		    "  asp-biolat --stacks > io.folded  the code that issues I/O\n",
 	.subject = "block I/O",
 	.keys = "disk,op," TASK_KEYS,
 	.flags = TAKES_TARGET | TAKES_STACKS | TAKES_BTF | TAKES_INTERVAL,

@@ -1,0 +1,228 @@
+# SPDX-License-Identifier: MIT
+"""The manual is true: its commands run, its links lead somewhere, and it has every option."""
+import concurrent.futures
+import gzip
+import json
+import os
+import re
+import shutil
+import signal
+import time
+
+import pytest
+
+from disks import loop_disk
+from harness import ASP, ROOT, Cgroup, Process, asp, defer, run, temporary_directory, wait_until
+from manual import COMMANDS, PAGES, help_text, prose, shown_commands
+from pprof_support import PPROF
+
+NOT_RUN = {
+    "asp-profile -e STALL_BACKEND_MEM -- sleep .01": "needs the PMU of an AmpereOne",
+    "systemctl enable --now asp-export": "needs systemd as process 1",
+}
+
+# What a reader would put in place of the manual's own process, disk, cgroup and so on.
+PLACEHOLDERS = {
+    r"\bsudo ": "",
+    r"-p (\d+|PID)\b": "-p {pid}",
+    r"--comm nginx": "--comm redis-server",
+    r"-d (nvme0n1|vda|loop0)": "-d {disk}",
+    r"--cgroup /\S+": "--cgroup {cgroup}",
+    r"-o (/var/lib/prometheus/node-exporter|/var/tmp)": "-o .",
+    r"--from \d+ --to \d+": "--from 0.2 --to 0.6",
+    r"^asp (ARGS\.\.\.|COMMAND|NAME)$": "asp use",
+    r"-e EVENT": "-e page-faults",
+    r"--metrics FILE": "--metrics own.pmu",
+    r"-- (make|\./server|\./job|\./counted)\b": "-- job",
+    r" \| less": "",
+}
+
+JOB = "dd if=/dev/zero of=/dev/null bs=1M count=3000 status=none; sleep 0.1"
+FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
+AT_ONCE = 12
+# How long a command runs before Ctrl-C. It gets the next if it has seen nothing by then.
+SECONDS = [0.7, 3, 10]
+
+IS_WHOLE = {
+    ".asp": lambda data: gzip.decompress(data).endswith(b'{"type":"end"}\n'),
+    ".folded": lambda data: re.search(rb";.* \d+$", data, re.M),
+    ".gz": lambda data: b"asp " in gzip.decompress(data),
+    ".html": lambda data: b"</script>" in data,
+    ".json": lambda data: data and all(json.loads(line)["tables"] for line in data.splitlines()),
+    ".prom": lambda data: b"# TYPE asp_" in data,
+    ".svg": lambda data: b"<title>all (" in data,
+}
+
+
+def start_server(cgroup):
+    """A redis-server that computes and syncs, and whose clients lose a packet now and then."""
+    disk, folder = loop_disk(), temporary_directory()
+    run("mkfs.ext4", "-q", disk.path)
+    run("mount", disk.path, folder)
+    defer(run, "umount", "--lazy", folder)
+    server = Process("redis-server", "--bind", "127.0.0.1", "--dir", folder, "--save", "",
+                     "--appendonly", "yes", "--appendfsync", "always", cgroup=cgroup)
+    wait_until(lambda: "PONG" in run("redis-cli", "ping", status=None).stdout, "redis-server")
+    run("nft", "add table ip docs { chain in { type filter hook input priority 0;"
+        " tcp dport 6379 numgen inc mod 60 == 59 drop; }; }")
+    defer(run, "nft", "delete table ip docs")
+    Process("sh", "-c", 'while :; do redis-cli -r 10 -i 0.02 eval "$0" 0; done',
+            "for i = 1, 500000 do end return redis.call('incr', 'n')")
+    return server
+
+
+def start_writer():
+    disk = loop_disk()
+    Process("fio", "--name=writer", f"--filename={disk.path}", "--rw=write", "--bs=8M",
+            "--direct=1", "--thinktime=150ms", "--time_based", "--runtime=1h", "--thread")
+    return disk
+
+
+def make_programs():
+    """asp says its PID first, so that Ctrl-C can go to it and spare the rest of a pipeline."""
+    folder = temporary_directory()
+    scripts = {link.name: f'echo "pid $$" >&2; exec {link} "$@"'
+               for link in ASP.parent.glob("asp*")}
+    scripts |= {"job": JOB, "flamegraph.pl": f'exec perl {FLAMEGRAPH} "$@"',
+                "pprof": f'exec {PPROF} "$@"'}
+    for name, script in scripts.items():
+        (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (folder / name).chmod(0o755)
+    return folder
+
+
+def make_inputs(pid):
+    """The files that commands read, by their endings."""
+    folder = temporary_directory()
+    asp("record", "-p", pid, "--interval", "200ms", "-o", "in.asp", 1.5, cwd=folder)
+    for name in "in.folded", "in.gz":
+        asp("report", "in.asp", "--only", "offcpu", "-o", name,
+            "--format", "pprof" if name == "in.gz" else "folded", cwd=folder)
+    (folder / "in.pmu").write_text("metric faults in per_second = page-faults / seconds\n")
+    return {file.suffix: file for file in folder.iterdir()}
+
+
+class Desk:
+    """All that the manual's commands take for granted."""
+
+    def __init__(self):
+        cgroup = Cgroup()
+        pid = start_server(cgroup).pid
+        self.values = {"pid": pid, "cgroup": cgroup.path, "disk": start_writer().name}
+        self.path = f"{make_programs()}:{os.environ['PATH']}"
+        self.inputs = make_inputs(pid)
+
+    def fill_in(self, line):
+        for placeholder, value in PLACEHOLDERS.items():
+            line = re.sub(placeholder, value.format(**self.values), line)
+        return line
+
+    def folder_for(self, line):
+        folder = temporary_directory()
+        written = re.findall(r"(?:-o|>) (\S+)", line)
+        for word in set(line.split()) - set(written):
+            if re.fullmatch(r"[\w.]+", word) and (folder / word).suffix in self.inputs:
+                shutil.copy(self.inputs[(folder / word).suffix], folder / word)
+        return folder
+
+    def type_in(self, line, seconds):
+        """Returns the result, and what each new file held when it was last seen."""
+        folder = self.folder_for(line)
+        given, files = set(folder.iterdir()), {}
+
+        def keep_files():
+            files.update({file: file.read_bytes() for file in set(folder.iterdir()) - given
+                          if file.suffix in IS_WHOLE})
+
+        shell = Process("bash", "-o", "pipefail", "-ec", line, cwd=folder, env={"PATH": self.path})
+        shell.popen.stdin.close()
+        while not ends_within(shell, 0.05):
+            if " -- " in line or not shell.err.next_line("Tracing"):
+                shell.err.lines_seen = 0
+                continue
+            if not ends_within(shell, seconds):
+                keep_files()  # asp-export removes its own
+                os.kill(int(re.findall(r"^pid (\d+)", shell.err.text(), re.M)[-1]), signal.SIGINT)
+            break
+        result = shell.wait(status=None)
+        keep_files()
+        return result, files
+
+    def fault_in(self, line):
+        for seconds in SECONDS:
+            result, files = self.type_in(line, seconds)
+            bad = [file.name for file, data in files.items() if not IS_WHOLE[file.suffix](data)]
+            wants_file = re.search(r" (-o|>) ", line)
+            if not result.status and not bad and (files if wants_file else result.stdout or files):
+                return None
+            if result.status and "flamegraph.pl" not in line:
+                break
+        return f"status {result.status}, no output or bad files {bad}: {result.stderr[-300:]}"
+
+
+def ends_within(process, seconds):
+    deadline = time.monotonic() + seconds
+    while process.popen.poll() is None and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return process.popen.poll() is not None
+
+
+@pytest.mark.timeout(300)
+def test_every_command_shown_runs():
+    desk = Desk()
+    places = {desk.fill_in(line): place for line, place in shown_commands().items()
+              if line not in NOT_RUN}
+    assert len(places) > 100
+    pool = concurrent.futures.ThreadPoolExecutor(AT_ONCE)
+    defer(pool.shutdown, wait=False, cancel_futures=True)
+    faults = [f"{places[line]}: {line}\n{fault}"
+              for line, fault in zip(places, pool.map(desk.fault_in, places)) if fault]
+    assert not faults, "\n".join(faults)
+
+
+def test_no_exception_or_placeholder_is_stale():
+    shown = shown_commands()
+    assert not set(NOT_RUN) - set(shown)
+    assert not [each for each in PLACEHOLDERS if not any(re.search(each, line) for line in shown)]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+        yield (page.parent / file).resolve() if file else page, anchor
+
+
+def test_links_resolve():
+    assert not [f"{page.name}: {target.name}#{anchor}"
+                for page in PAGES for target, anchor in links(page)
+                if not target.exists() or anchor and anchor not in anchors(target)]
+
+
+def test_the_readme_links_to_every_page():
+    assert not set(PAGES[1:]) - {target for target, _ in links(PAGES[0])}
+
+
+def test_the_source_files_named_exist():
+    paths = {path for page in PAGES for path in re.findall(
+        r"`((?:bpf|deploy|docs|packaging|scripts|tests|user)/[a-z0-9_./-]*)[` ]", prose(page))}
+    assert len(paths) > 20
+    assert not [path for path in paths if not (ROOT / path).exists()]
+
+
+def options_in(texts):
+    return set(re.findall(r"(?<![\w-])--?[A-Za-z46][\w-]*", " ".join(texts)))
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_page_has_the_options_of_help_and_no_others(command):
+    page = prose(ROOT / f"docs/{command}.md")
+    offered = options_in(re.findall(r"^  (?:    |-\S, )--[\w-]+", help_text(command), re.M))
+    tables = "".join(re.findall(r"^\| option \|.*\n((?:\|.*\n)+)", page, re.M))
+    missing = offered - options_in([page, prose(ROOT / "docs/usage.md")])
+    unknown = options_in(re.findall(r"^\|([^|]*)", tables, re.M)) - offered
+    assert len(offered) > 5
+    assert not missing and not unknown
