@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <uthash.h>
 
+#include "hash.h"
 #include "model/utf8.h"
 
 #define SWEEP_BYTES (1 << 20)
@@ -74,17 +74,6 @@ const char *stack_pool_text(struct stack_pool *pool, const char *bytes)
 	return entry ? entry->bytes : NULL;
 }
 
-static void free_set(struct entry *set)
-{
-	struct entry *entry = set, *next;
-
-	HASH_CLEAR(hh, set);
-	for (; entry; entry = next) {
-		next = entry->hh.next;
-		free(entry);
-	}
-}
-
 struct stack_pool *stack_pool_new(void)
 {
 	return calloc(1, sizeof(struct stack_pool));
@@ -94,9 +83,9 @@ void stack_pool_free(struct stack_pool *pool)
 {
 	if (!pool)
 		return;
-	free_set(pool->stacks);
-	free_set(pool->frames);
-	free_set(pool->strings);
+	hash_free_all(pool->stacks);
+	hash_free_all(pool->frames);
+	hash_free_all(pool->strings);
 	free(pool);
 }
 

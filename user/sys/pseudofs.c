@@ -10,7 +10,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
-#include <uthash.h>
+
+#include "hash.h"
 
 #define FIRST_SIZE (16 << 10)
 #define MAX_SIZE (256 << 20)
@@ -48,11 +49,7 @@ struct pseudofs *pseudofs_new(void)
 
 void pseudofs_forget(struct pseudofs *fs)
 {
-	struct file *file = fs->files, *next;
-
-	HASH_CLEAR(hh, fs->files);
-	for (; file; file = next) {
-		next = file->hh.next;
+	hash_for_each_removed(file, fs->files) {
 		if (file->fd >= 0) {
 			close(file->fd);
 			fs->room++;

@@ -3,7 +3,8 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <uthash.h>
+
+#include "hash.h"
 
 struct listener_entry {
 	struct listener_report report;
@@ -47,13 +48,9 @@ int listener_set_update(struct listener_set *set, const struct listener_state *s
 
 void listener_set_advance(struct listener_set *set, __u32 epoch)
 {
-	struct listener_entry *entry = set->entries, *next;
-
-	HASH_CLEAR(hh, set->entries);
-	for (; entry; entry = next) {
+	hash_for_each_removed(entry, set->entries) {
 		struct listener_report *report = &entry->report;
 
-		next = entry->hh.next;
 		if (report->state.closed && report->state.epoch < epoch) {
 			free(entry);
 			continue;
@@ -68,13 +65,7 @@ void listener_set_advance(struct listener_set *set, __u32 epoch)
 
 void listener_set_clear(struct listener_set *set)
 {
-	struct listener_entry *entry = set->entries, *next;
-
-	HASH_CLEAR(hh, set->entries);
-	for (; entry; entry = next) {
-		next = entry->hh.next;
-		free(entry);
-	}
+	hash_free_all(set->entries);
 }
 
 /* The last to be merged into a row names its owner, so that should be one that still listens. */

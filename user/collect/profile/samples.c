@@ -4,7 +4,8 @@
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
-#include <uthash.h>
+
+#include "hash.h"
 
 /* How much of what was skipped the samples that were taken stand for, by their odds. */
 struct claim {
@@ -120,13 +121,7 @@ static int settle(const struct owner_entry *owner, samples_fn fn, void *ctx)
 
 static void remove_owner(struct samples *samples, struct owner_entry *owner)
 {
-	struct stack_entry *entry = owner->stacks, *next;
-
-	HASH_CLEAR(hh, owner->stacks);
-	for (; entry; entry = next) {
-		next = entry->hh.next;
-		free(entry);
-	}
+	hash_free_all(owner->stacks);
 	HASH_DEL(samples->owners, owner);
 	free(owner);
 }

@@ -3,9 +3,9 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <stdlib.h>
-#include <uthash.h>
 
 #include "collect/tracer/private.h"
+#include "hash.h"
 #include "sys/cgroup.h"
 
 struct cgroup_name {
@@ -82,11 +82,5 @@ int cgroup_name_of(struct tracer *tracer, __u64 key, const char **path)
 
 void cgroup_names_free(struct tracer *tracer)
 {
-	struct cgroup_name *name = tracer->cgroup_names, *next;
-
-	HASH_CLEAR(hh, tracer->cgroup_names);
-	for (; name; name = next) {
-		next = name->hh.next;
-		free(name);
-	}
+	hash_free_all(tracer->cgroup_names);
 }
