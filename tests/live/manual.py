@@ -7,12 +7,14 @@ from harness import ASP, ROOT, asp
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMANDS = sorted(link.name.removeprefix("asp-") for link in ASP.parent.glob("asp-*"))
+COLLECTORS = re.findall(r"\nCOLLECTOR\((\w+)", (ROOT / "user/collect/registry.def").read_text())
 
 NAME = rf"asp(?:-(?:{'|'.join(COMMANDS)}))?"
-# It runs asp, or reads one of asp's files.
-USES_ASP = re.compile(rf"^(?:[a-z][^:]* |ASP_\S+ )?{NAME}(?: |$)|^(?:zcat|pprof) .*\.(?:asp|gz)\b")
-CODE = re.compile(r"^```\w*\n(?P<fenced>.*?)^```$|(?<=\n\n)(?P<indented>(?:    [^\n]*\n+)+)",
-                  re.M | re.S)
+CODE = re.compile(r"^```(?P<language>\w*)\n(?P<fenced>.*?)^```$"
+                  r"|(?<=\n\n)(?P<indented>(?:    [^\n]*\n+)+)", re.M | re.S)
+SHELL_LINE = re.compile(r"(?:#.*\n)*(?:\w+=|[a-z./][\w./-]*\s)")
+# Prose also mentions other tools, as in `strace -c`, without asking anyone to type that.
+OWN_COMMAND = re.compile(rf"(?:{NAME}|make|sudo|zcat|scripts/\S+) ")
 
 
 @functools.cache
@@ -25,11 +27,20 @@ def prose(page):
 
 
 def typed_lines(block):
-    """Those after a prompt. A block with no prompt has no output, unless it is indented."""
+    """Those after a prompt. With no prompt, all of a block that starts as a command would."""
     block = re.sub(r"\\\n *", "", block)
     block = re.sub(r"^(\w+=\S+)\n", r"\1; ", block, flags=re.M)
-    lines = re.findall(r"^\$ (.*)", block, re.M) or re.findall(r"^[^\s#].*", block, re.M)
-    return [re.sub(r" +# .*", "", line) for line in lines]
+    lines = re.findall(r"^\$ (.*)", block, re.M)
+    if not lines and SHELL_LINE.match(block):
+        lines = re.findall(r"^[^\s#].*", block, re.M)
+    return [re.sub(r" +# .*", "", line) for line in lines if "[OPTION...]" not in line]
+
+
+def code_blocks(page):
+    """Commands and their output; any other code names its language."""
+    return [code["fenced"] or re.sub(r"^    ", "", code["indented"], flags=re.M)
+            for code in CODE.finditer(page.read_text())
+            if code["language"] in (None, "", "sh", "bash", "console")]
 
 
 def lacks_argument(span):
@@ -41,14 +52,13 @@ def lacks_argument(span):
 
 
 def page_commands(page):
-    for code in CODE.finditer(page.read_text()):
-        block = code["fenced"] or re.sub(r"^    ", "", code["indented"], flags=re.M)
-        yield from (line for line in typed_lines(block)
-                    if USES_ASP.search(line) and "[OPTION...]" not in line)
+    for block in code_blocks(page):
+        yield from typed_lines(block)
         yield from re.findall(rf"(?:next:|code:|\d m?s ) ({NAME} .*)", block, re.M)
     for span in re.findall(r"`([^`]+)`", prose(page)):
-        if USES_ASP.search(span) and " " in span and not lacks_argument(span):
-            yield span.replace("\n", " ").replace("\\|", "|")
+        span = span.replace("\n", " ").replace("\\|", "|")
+        if OWN_COMMAND.match(span) and not lacks_argument(span):
+            yield span
 
 
 def help_commands(command):

@@ -13,12 +13,22 @@ import pytest
 
 from disks import loop_disk
 from harness import ASP, ROOT, Cgroup, Process, asp, defer, run, temporary_directory, wait_until
-from manual import COMMANDS, PAGES, help_text, prose, shown_commands
+from manual import COLLECTORS, COMMANDS, NAME, PAGES, help_text, prose, shown_commands
 from pprof_support import PPROF
 
+# Every command shown is of one of these four sorts, or test_every_command_has_a_sort fails.
+RUN_HERE = re.compile(rf"(?:\w+=\S+ )*(?:sudo )?(?:{NAME}|pprof|zcat|setpriv)(?: |$)")
+# The tests themselves are built and started by these, so here they only have to exist.
+BUILD_STEP = re.compile(r"(?:sudo )?make\b|scripts/|\.ci/run")
+RUN_ELSEWHERE = {
+    "sudo apt install ./asp-tools_*.deb": "scripts/fresh-root",
+    "sudo tar -xf asp-*.tar.gz -C /usr/local --strip-components=1 --no-overwrite-dir":
+        "tests/live/install/test_packages.py",
+}
 NOT_RUN = {
     "asp-profile -e STALL_BACKEND_MEM -- sleep .01": "needs the PMU of an AmpereOne",
     "systemctl enable --now asp-export": "needs systemd as process 1",
+    "ln -s /run/asp-export/asp.prom /var/lib/prometheus/node-exporter/": "changes the machine",
 }
 
 # What a reader would put in place of the manual's own process, disk, cgroup and so on.
@@ -35,6 +45,8 @@ PLACEHOLDERS = {
     r"--metrics FILE": "--metrics own.pmu",
     r"-- (make|\./server|\./job|\./counted)\b": "-- job",
     r" \| less": "",
+    r"^zcat \|": "zcat run.asp |",
+    r"tid=\d+": "comm=redis-server",
 }
 
 JOB = "dd if=/dev/zero of=/dev/null bs=1M count=3000 status=none; sleep 0.1"
@@ -167,11 +179,12 @@ def ends_within(process, seconds):
     return process.popen.poll() is not None
 
 
+@pytest.mark.unsanitized  # for time: it starts asp some 150 times
 @pytest.mark.timeout(300)
 def test_every_command_shown_runs():
     desk = Desk()
     places = {desk.fill_in(line): place for line, place in shown_commands().items()
-              if line not in NOT_RUN}
+              if RUN_HERE.match(line) and line not in NOT_RUN}
     assert len(places) > 100
     pool = concurrent.futures.ThreadPoolExecutor(AT_ONCE)
     defer(pool.shutdown, wait=False, cancel_futures=True)
@@ -180,9 +193,27 @@ def test_every_command_shown_runs():
     assert not faults, "\n".join(faults)
 
 
+def test_every_command_has_a_sort():
+    assert not [f"{place}: {line}" for line, place in shown_commands().items()
+                if not RUN_HERE.match(line) and not BUILD_STEP.match(line)
+                and line not in RUN_ELSEWHERE | NOT_RUN]
+
+
+def test_the_build_steps_shown_exist():
+    steps = "\n".join(filter(BUILD_STEP.match, shown_commands()))
+    makefiles = [ROOT / "Makefile", *ROOT.glob("*/*.mk"), *ROOT.glob("tests/*/*.mk")]
+    rules = re.findall(r"^([\w -]+):(?!=)", "".join(file.read_text() for file in makefiles), re.M)
+    targets = set(re.findall(r"\bmake(?: -\S+| \w+=\S+)* ([a-z][\w-]*)", steps))
+    assert len(targets) > 10
+    unknown = targets - set(" ".join(rules).split())
+    assert not unknown
+    assert not [script for script in re.findall(r"^(?:scripts|\.ci)/\S+", steps, re.M)
+                if not os.access(ROOT / script, os.X_OK)]
+
+
 def test_no_exception_or_placeholder_is_stale():
     shown = shown_commands()
-    assert not set(NOT_RUN) - set(shown)
+    assert not set(RUN_ELSEWHERE | NOT_RUN) - set(shown)
     assert not [each for each in PLACEHOLDERS if not any(re.search(each, line) for line in shown)]
 
 
@@ -226,3 +257,32 @@ def test_a_page_has_the_options_of_help_and_no_others(command):
     unknown = options_in(re.findall(r"^\|([^|]*)", tables, re.M)) - offered
     assert len(offered) > 5
     assert not missing and not unknown
+
+
+# With these, a command has all of its tables and fields.
+EVERYTHING = {
+    "biolat": ["--stacks --slower 1s"],
+    "offcpu": ["--wakers"],
+    "pmu": ["--topdown"],
+    "profile": ["--pmu -e page-faults", "--wall"],
+    "runqlat": ["--blame --slower 1s"],
+    "tcpretrans": ["--drops --sequence"],
+    "tsa": ["--locks"],
+    "use": ["--cgroup /"],
+}
+
+
+@pytest.mark.parametrize("command", COLLECTORS)
+def test_a_page_has_every_table_and_field(command, tmp_path):
+    """A recording defines its tables even if they have no rows."""
+    names = set()
+    for options in EVERYTHING.get(command, [""]):
+        asp(command, *options.split(), "--duration", "10ms", "--force", "-o", tmp_path / "run.asp")
+        for line in map(json.loads, gzip.open(tmp_path / "run.asp")):
+            if line["type"] == "table" and line["command"] == command:
+                names |= {line["table"], *(column["name"] for column in line["columns"])}
+    page = prose(ROOT / f"docs/{command}.md").replace("/s`", "_per_second`")
+    page += prose(ROOT / "docs/pmu.md") if "--pmu" in str(EVERYTHING.get(command)) else ""
+    assert names
+    missing = names - set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", page))))
+    assert not missing
