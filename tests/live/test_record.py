@@ -209,8 +209,9 @@ def test_a_regression_is_traced_to_its_function_and_a_rerun_is_not(tmp_path):
     assert "look_up < handle < main" in asp("report", first, slower).stdout
 
 
-def test_the_child_that_asks_mounts_is_idle_between_questions():
-    rows = asp("record", "--only", "use,tsa", "--format", "json", "-o", "-", 1).rows("threads")
+def test_the_child_that_asks_mounts_is_idle_between_questions(tmp_path):
+    asp("record", "--only", "use,tsa", "-o", tmp_path / "run.asp", 1)
+    rows = asp("report", tmp_path / "run.asp", "--format", "json").rows("threads")
     own = [row for row in rows if row["comm"].startswith("asp")]
     assert len({row["pid"] for row in own}) == 2
     assert sum(row["network_ns"] for row in own) < 100e6
