@@ -86,6 +86,14 @@ def test_a_save_overwrites_nothing(tmp_path):
     assert saved.name.endswith("_2.asp") and intervals(saved)
 
 
+@pytest.mark.parametrize("option, saved", [
+    ("", "asp-*"), ("-o asp", "asp/asp-*"), ("-o asp/", "asp/asp-*"), ("-o web.v2", "web.v2-*")])
+def test_a_save_goes_where_it_was_told(tmp_path, option, saved):
+    (tmp_path / "asp").mkdir()
+    asp("record", "--keep", "1m", "--only", "use", *option.split(), "50ms", cwd=tmp_path)
+    assert list(tmp_path.rglob("*.asp")) == [next(tmp_path.glob(saved))]
+
+
 def test_a_failed_save_loses_nothing(tmp_path):
     run("mount", "-t", "tmpfs", "-o", "size=256k", "tmpfs", tmp_path)
     defer(lambda: run("umount", tmp_path))

@@ -6,7 +6,7 @@
 
 #include "cli/command.h"
 #include "cli/findings.h"
-#include "cli/flight.h"
+#include "cli/flight/flight.h"
 #include "cli/message.h"
 #include "cli/replay.h"
 #include "cli/survey.h"

@@ -118,11 +118,11 @@ int64_t builder_text(struct builder *builder, const char *text)
 	return (int64_t)item->id - 1;
 }
 
+/* The kernel is named as perf names it, which the servers of profiles expect. */
 static const char *file_name_of(const struct frame *frame)
 {
 	if (!strcmp(frame->module, "[kernel]"))
-		return "[kernel.kallsyms]"; /* as perf calls it, and so do the servers of profiles
-					     */
+		return "[kernel.kallsyms]";
 	return *frame->module ? frame->module : "[unknown]";
 }
 

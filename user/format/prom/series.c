@@ -86,8 +86,7 @@ int prom_add_number(struct prom_subject *subject, const struct prom_metric *metr
 	err = series_get(subject, metric, &series);
 	if (err)
 		return err;
-	/* Prometheus would take the smallest step back for a restart, and count everything again.
-	 */
+	/* Prometheus takes any step back for a restart, and counts everything again. */
 	if (metric->type == PROM_COUNTER)
 		series->value += fmax(value, 0);
 	else if (series->round == subject->scope->round)

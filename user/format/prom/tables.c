@@ -4,16 +4,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "format/prom/columns.h"
 #include "format/prom/names.h"
 #include "model/run.h"
 #include "util.h"
-
-enum role {
-	ROLE_NONE,
-	ROLE_KEY,         /* a label that tells rows apart */
-	ROLE_DESCRIPTION, /* a label that does not, such as a process's name beside its ID */
-	ROLE_VALUE,
-};
 
 /* A table on its way into a store. */
 struct source {
@@ -32,28 +26,6 @@ static const struct prom_metric lost_events = {
 	"asp_lost_events_total", "Events that are in no other metric, by the cause of their loss.",
 	PROM_COUNTER, .part = "cause"
 };
-
-static enum role natural_role(const struct table *table, size_t col)
-{
-	const struct column *column = &table->columns[col];
-	bool is_key = column->merge == MERGE_KEY;
-	bool names_a_unit =
-		col + 1 < table->nr_columns && column[1].unit_before && !column->unit_before;
-	bool is_identifier = column->type == TYPE_INT && !column->unit && !column->unit_before;
-
-	if (column->hidden || column->type == TYPE_STACK || column->type == TYPE_TIME)
-		return ROLE_NONE;
-	if (column->type == TYPE_TEXT && (names_a_unit || (!is_key && column->whole)))
-		return ROLE_NONE;
-	/* An event's sector or sequence number would give it a series of its own. */
-	if (is_identifier && table->view == VIEW_EVENTS)
-		return ROLE_NONE;
-	if (is_key && (column->type == TYPE_TEXT || column->type == TYPE_BOOL || is_identifier))
-		return ROLE_KEY;
-	if (column->type == TYPE_TEXT || (is_identifier && column->merge == MERGE_LAST))
-		return ROLE_DESCRIPTION;
-	return ROLE_VALUE;
-}
 
 static const char *chosen_help(const struct prom_choice *choice, const char *column)
 {
@@ -78,7 +50,7 @@ static bool has_label(const struct source *source, size_t nr_columns, const char
 static enum role role_of(const struct source *source, size_t col)
 {
 	const char *name = source->table->columns[col].name;
-	enum role role = natural_role(source->table, col);
+	enum role role = prom_column_role(source->table, col);
 	const struct prom_choice *choice = source->choice;
 
 	if (role == ROLE_VALUE)
@@ -124,21 +96,6 @@ static struct prom_subject *subject_of(const struct source *source, const struct
 	return subject;
 }
 
-static enum prom_type type_of(const struct table *table, const struct column *column)
-{
-	bool of_events = table->view == VIEW_EVENTS && column->type == TYPE_INT;
-
-	if (column->type == TYPE_HIST || (of_events && column->unit == UNIT_NS))
-		return PROM_HISTOGRAM;
-	if (column->type == TYPE_COUNTS || of_events)
-		return PROM_COUNTER;
-	/* Growth adds up too, but may be negative. */
-	if (column->type == TYPE_INT && column_merge_over_time(column) == MERGE_SUM &&
-	    !strstr(column->name, "growth"))
-		return PROM_COUNTER;
-	return PROM_GAUGE;
-}
-
 /* The names in "errors_by_cause" go in the label "cause". */
 static void name_parts(const struct source *source, const struct column *column,
 		       struct prom_metric *metric)
@@ -153,7 +110,7 @@ static void name_parts(const struct source *source, const struct column *column,
 static int add_value(const struct source *source, struct prom_subject *subject,
 		     const struct column *column, const struct cell *cell)
 {
-	struct prom_metric metric = { .type = type_of(source->table, column),
+	struct prom_metric metric = { .type = prom_column_type(source->table, column),
 				      .unit = cell_unit(column, cell),
 				      .merge = column->merge };
 	char help[2 * PROM_NAME_SIZE];

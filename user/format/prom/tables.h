@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Turns tables into metrics, by what their columns say of themselves. */
+/* Adds the rows of tables to a store of metrics. */
 #pragma once
 
 #include "format/prom/store.h"

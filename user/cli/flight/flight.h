@@ -2,7 +2,7 @@
 /* asp-record --keep: holds the latest span in memory, and saves it when there is a reason. */
 #pragma once
 
-#include "cli/flight_watch.h"
+#include "cli/flight/kinds.h"
 #include "cli/survey.h"
 #include "recording/ring.h"
 
@@ -26,7 +26,7 @@ struct flight_opts {
 	  .min = RING_MIN_BYTES, .max = 256 << 20,                                             \
 	  .doc = "The most that --keep holds, and so the size of a save (32M)" },              \
 	{ "save-on", .arg = "KINDS", OWN_FIELD(OPTION_CUSTOM, state, flight.save_on),          \
-	  .parse = flight_watch_parse_kinds, .word = flight_watch_kind,                        \
+	  .parse = flight_parse_kinds, .word = flight_kind_word,                               \
 	  .doc = "Also save when such a finding appears: disk-wait,deadlock or any" },         \
 	{ "hold-off", .arg = "TIME", OWN_FIELD(OPTION_DURATION, state, flight.hold_off_ns),    \
 	  .min = 1, .doc = "The least time between saves for findings (half of --keep)" },     \

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "cli/flight_save.h"
+#include "cli/flight/save.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,7 +13,7 @@
 #include "model/units.h"
 
 #define ENDING ".asp"
-#define LONGEST_SUFFIX sizeof("-20260101-120000-1000" ENDING)
+#define LONGEST_SUFFIX sizeof("-20260101-120000_1000" ENDING)
 #define MAX_PER_SECOND 1000
 
 /* Better now than when the incident comes. */
@@ -34,13 +34,12 @@ int flight_save_stem(const char *program, const char *path, char stem[PATH_MAX])
 {
 	struct stat file;
 	char *ending;
-	bool slash;
 	int err;
 
-	path = path ?: "asp";
-	slash = path[strlen(path) - 1] == '/';
-	if (slash || (strcmp(path, "asp") != 0 && !stat(path, &file) && S_ISDIR(file.st_mode)))
-		snprintf(stem, PATH_MAX, "%s%sasp", path, slash ? "" : "/");
+	if (!path || path[strlen(path) - 1] == '/')
+		snprintf(stem, PATH_MAX, "%sasp", path ?: "");
+	else if (!stat(path, &file) && S_ISDIR(file.st_mode))
+		snprintf(stem, PATH_MAX, "%s/asp", path);
 	else
 		snprintf(stem, PATH_MAX, "%s", path);
 	ending = strrchr(stem, '.');

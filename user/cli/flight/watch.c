@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "cli/flight_watch.h"
+#include "cli/flight/watch.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -8,11 +8,11 @@
 
 #include "analyze/triage/rules.h"
 #include "analyze/triage/triage.h"
+#include "cli/flight/kinds.h"
 #include "cli/message.h"
 
 #define JUDGEMENTS_PER_WINDOW 4
 #define RETRY_NS (30 * NSEC_PER_SEC)
-#define ANY_KIND UINT64_MAX
 #define WHY_SIZE 480
 
 struct flight_watch {
@@ -25,47 +25,6 @@ struct flight_watch {
 	uint64_t quiet_until_ns;
 	char pending[WHY_SIZE], taken[WHY_SIZE];
 };
-
-static int kind_by_name(const char *name, size_t length)
-{
-	for (int kind = 0; kind < NR_KINDS; kind++) {
-		if (strlen(kinds[kind].name) == length && !strncmp(kinds[kind].name, name, length))
-			return kind;
-	}
-	return -1;
-}
-
-static const char *list_kinds(void)
-{
-	static char list[512];
-	int used = snprintf(list, sizeof(list), "'any', or any of");
-
-	for (int kind = 0; kind < NR_KINDS && used < (int)sizeof(list); kind++)
-		used += snprintf(list + used, sizeof(list) - used, "%s %s", kind ? "," : "",
-				 kinds[kind].name);
-	return list;
-}
-
-const char *flight_watch_parse_kinds(const char *arg, void *field)
-{
-	do {
-		size_t length = strcspn(arg += strspn(arg, ", "), ", ");
-		int kind = kind_by_name(arg, length);
-
-		if (kind < 0 && !(length == strlen("any") && !strncmp(arg, "any", length)))
-			return list_kinds();
-		*(uint64_t *)field |= kind < 0 ? ANY_KIND : 1ULL << kind;
-		arg += length;
-	} while (arg[strspn(arg, ", ")]);
-	return NULL;
-}
-
-const char *flight_watch_kind(size_t index)
-{
-	if (index < NR_KINDS)
-		return kinds[index].name;
-	return index == NR_KINDS ? "any" : NULL;
-}
 
 struct flight_watch *flight_watch_new(const struct flight_watch_opts *opts, const struct run *about)
 {
@@ -99,9 +58,9 @@ int flight_watch_add(struct flight_watch *watch, const struct report *report)
 static int chosen_kind(const struct flight_watch *watch, const struct table *table, size_t row)
 {
 	const char *name = table_text(table, row, "kind");
-	int kind = kind_by_name(name, strlen(name));
+	int kind = flight_kind_by_name(name, strlen(name));
 
-	return kind >= 0 && watch->opts.kinds >> kind & 1 ? kind : NR_KINDS;
+	return watch->opts.kinds >> kind & 1 ? kind : NR_KINDS;
 }
 
 static void warn_of_unmeasured(const struct flight_watch *watch, const struct table *checks)
@@ -167,11 +126,13 @@ static int judge(struct flight_watch *watch)
 	return 0;
 }
 
+/* The window outlasts the interval, after which the session may free a stack. */
 static void keep_stacks(const struct table *table)
 {
 	for (size_t col = 0; col < table->nr_columns; col++) {
-		for (size_t row = 0; table->columns[col].type == TYPE_STACK && row < table->nr_rows;
-		     row++)
+		if (table->columns[col].type != TYPE_STACK)
+			continue;
+		for_each_row(row, table)
 			stack_keep(table->rows[row][col].stack);
 	}
 }

@@ -6,16 +6,12 @@
 
 struct flight_watch_opts {
 	const char *program;
-	uint64_t kinds; /* from flight_watch_parse_kinds() */
+	uint64_t kinds; /* from flight_parse_kinds() */
 	uint64_t window_ns;
 	uint64_t hold_off_ns;
 };
 
 struct flight_watch;
-
-/* For an OPTION_CUSTOM whose field is a uint64_t. */
-const char *flight_watch_parse_kinds(const char *arg, void *field);
-const char *flight_watch_kind(size_t index);
 
 /* @about has the host and the notes, and must outlive it. NULL when out of memory. */
 struct flight_watch *flight_watch_new(const struct flight_watch_opts *opts,

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "cli/flight.h"
+#include "cli/flight/flight.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -9,7 +9,8 @@
 #include <unistd.h>
 
 #include "analyze/triage/thresholds.h"
-#include "cli/flight_save.h"
+#include "cli/flight/save.h"
+#include "cli/flight/watch.h"
 #include "cli/message.h"
 #include "format/format.h"
 #include "model/units.h"
@@ -72,13 +73,18 @@ static int describe_save(const struct flight *flight, struct flight_save *save)
 	return err ?: run_add(save->about, &about);
 }
 
-static void start_save(struct flight *flight, const char *why, const char *finding)
+/* For a @finding if there is one, or else because it was @requested, or the run has ended. */
+static void start_save(struct flight *flight, const char *finding, bool requested)
 {
 	struct flight_save *save = &flight->save;
 
 	save->program = flight->survey->program;
 	save->stem = flight->stem;
-	snprintf(save->why, sizeof(save->why), "%s%s", why, finding ?: "");
+	if (finding)
+		snprintf(save->why, sizeof(save->why), "for %s", finding);
+	else
+		snprintf(save->why, sizeof(save->why),
+			 requested ? "on SIGUSR1" : "as the run ended");
 	flight->saving = true;
 	flight->for_finding = finding;
 	flight_save_start(save,
@@ -120,9 +126,9 @@ static void save_if_due(struct flight *flight)
 	if (flight->saving)
 		return;
 	if (take_request(flight))
-		start_save(flight, "on SIGUSR1", NULL);
+		start_save(flight, NULL, true);
 	else if (flight->watch && (finding = flight_watch_take(flight->watch, false)))
-		start_save(flight, "for ", finding);
+		start_save(flight, finding, false);
 }
 
 static int explain(const struct flight *flight, int err)
@@ -172,21 +178,17 @@ static int end_interval(void *ctx)
 static int save_at_end(struct flight *flight)
 {
 	const char *finding = NULL;
-	bool requested = take_request(flight);
+	bool requested;
 
 	if (flight->saving)
 		finish_save(flight);
+	requested = take_request(flight);
 	if (flight->watch)
 		finding = flight_watch_take(flight->watch, true);
 	if (flight->opts.no_final_save && !requested && !finding)
 		return 0;
-	start_save(flight,
-		   finding     ? "for "
-		   : requested ? "on SIGUSR1"
-			       : "as the run ended",
-		   finding);
-	flight->for_finding = false;
-	return finish_save(flight);
+	start_save(flight, finding, requested);
+	return flight_save_finish(&flight->save);
 }
 
 static int prepare(struct flight *flight)
