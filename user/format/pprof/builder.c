@@ -4,10 +4,10 @@
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
-#include <uthash.h>
 #include <zlib.h>
 
 #include "format/printable.h"
+#include "hash.h"
 #include "util.h"
 
 /*
@@ -93,11 +93,7 @@ struct builder *builder_new(void)
 void builder_free(struct builder *builder)
 {
 	for (enum set set = 0; builder && set < NR_SETS; set++) {
-		struct item *item = builder->sets[set], *next;
-
-		HASH_CLEAR(hh, builder->sets[set]);
-		for (; item; item = next) {
-			next = item->hh.next;
+		hash_for_each_removed(item, builder->sets[set]) {
 			if (set == TEXTS)
 				free(item->text);
 			free(item);

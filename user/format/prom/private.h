@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include <uthash.h>
-
 #include "format/prom/store.h"
+#include "hash.h"
 
 #define MAX_BOUNDS 20
 #define OVERFLOW_LABELS ",overflow=\"true\""

@@ -125,11 +125,7 @@ int prom_add_counts(struct prom_subject *subject, const struct prom_metric *metr
 
 static void family_sweep(struct prom_family *family, bool everything)
 {
-	struct prom_series *series = family->series, *next;
-
-	HASH_CLEAR(hh, family->series);
-	for (; series; series = next) {
-		next = series->hh.next;
+	hash_for_each_removed(series, family->series) {
 		if (!everything && !series->subject->expired) {
 			HASH_ADD_PTR(family->series, subject, series);
 			continue;
@@ -147,11 +143,7 @@ void prom_families_sweep(struct prom_store *store)
 
 void prom_families_free(struct prom_store *store)
 {
-	struct prom_family *family = store->families, *next;
-
-	HASH_CLEAR(hh, store->families);
-	for (; family; family = next) {
-		next = family->hh.next;
+	hash_for_each_removed(family, store->families) {
 		family_sweep(family, true);
 		free(family);
 	}

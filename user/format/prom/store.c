@@ -14,16 +14,12 @@ struct prom_store *prom_store_new(size_t max_subjects)
 	return store;
 }
 
-static void scope_sweep(struct prom_scope *scope, bool everything)
+static void scope_sweep(struct prom_scope *scope)
 {
-	struct prom_subject *subject = scope->subjects, *next;
-
-	HASH_CLEAR(hh, scope->subjects);
-	for (; subject; subject = next) {
+	hash_for_each_removed(subject, scope->subjects) {
 		size_t key_length = subject->hh.keylen;
 
-		next = subject->hh.next;
-		if (everything || subject->expired)
+		if (subject->expired)
 			free(subject);
 		else
 			HASH_ADD(hh, scope->subjects, labels, key_length, subject);
@@ -32,16 +28,11 @@ static void scope_sweep(struct prom_scope *scope, bool everything)
 
 void prom_store_free(struct prom_store *store)
 {
-	struct prom_scope *scope, *next;
-
 	if (!store)
 		return;
 	prom_families_free(store);
-	scope = store->scopes;
-	HASH_CLEAR(hh, store->scopes);
-	for (; scope; scope = next) {
-		next = scope->hh.next;
-		scope_sweep(scope, true);
+	hash_for_each_removed(scope, store->scopes) {
+		hash_free_all(scope->subjects);
 		free(scope);
 	}
 	free(store);
@@ -136,7 +127,7 @@ void prom_store_age(struct prom_store *store, uint64_t now_ns, uint64_t max_idle
 	}
 	prom_families_sweep(store);
 	for (scope = store->scopes; scope; scope = scope->hh.next) {
-		scope_sweep(scope, false);
+		scope_sweep(scope);
 		for (subject = scope->subjects; subject; subject = subject->hh.next)
 			subject->seen = false;
 	}
