@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """asp-record --keep: what it holds, when it saves, and what becomes of a save that fails."""
+import collections
 import gzip
 import json
 import re
@@ -12,6 +13,8 @@ import pytest
 from harness import ASP, asp, defer, run, start_asp, wait_until, workload
 
 FAST = ["--interval", "50ms"]
+# A save of tests/workloads/serve. It is never to be made again: old files must still open.
+FIXTURE = Path(__file__).parent / "data/version-2.asp"
 
 
 def next_save(recorder):
@@ -47,7 +50,7 @@ def test_a_signal_saves_the_latest_span_and_recording_goes_on(tmp_path):
     assert not list(tmp_path.iterdir())
     asked = time.time()
     first, second = save(recorder), save(recorder)
-    recorder.stop()
+    assert "whole stacks for" in recorder.stop().stderr
     last = next_save(recorder)[0]
     assert sorted(tmp_path.iterdir()) == sorted([first, second, last])
 
@@ -57,11 +60,42 @@ def test_a_signal_saves_the_latest_span_and_recording_goes_on(tmp_path):
     assert intervals(second)[-1] > held[-1] and held[-1] in intervals(second)
     assert notes(first)["saved"] == "saved on SIGUSR1"
     assert notes(last)["saved"] == "saved as the run ended"
-    assert not {"cut-short", "size-limit"} & set(notes(first))
+    assert not {"cut-short", "size-limit", "trust"} & {*notes(first), *notes(last)}
     stacks = asp("report", first, "--only", "profile", "--format", "json")
     assert sum(row["samples"] for row in stacks.rows("stacks")) == \
         stacks.rows("sampling")[0]["samples"]
     assert any(row["frames"][-3:] == ["main", "handle", "look_up"] for row in stacks.rows("stacks"))
+
+
+def samples_by_stack(path):
+    """From the file itself, as docs/recording-format.md describes it."""
+    defined, samples = {"frame": [], "stack": []}, collections.Counter()
+    for line in map(json.loads, gzip.open(path)):
+        if line["type"] == "restart":
+            defined = {"frame": [], "stack": []}
+        elif line["type"] in defined:
+            defined[line["type"]].append(line)
+        elif (line["type"], line.get("table")) == ("table", "stacks"):
+            columns = [column["name"] for column in line["columns"]]
+        elif (line["type"], line.get("table")) == ("rows", "stacks"):
+            for row in (dict(zip(columns, row)) for row in line["rows"]):
+                frames = defined["stack"][row["frames"]]["frames"]
+                samples[tuple(defined["frame"][id]["name"] for id in frames)] += row["samples"]
+    return samples
+
+
+def test_version_2_opens_and_converts_to_version_1(tmp_path):
+    def version(path):
+        return json.loads(gzip.open(path).readline())["version"]
+
+    converted = tmp_path / "plain.asp"
+    asp("report", FIXTURE, "-o", converted)
+    assert (version(FIXTURE), version(converted)) == (2, 1)
+    assert b"restart" not in gzip.open(converted).read()
+    assert samples_by_stack(converted) == samples_by_stack(FIXTURE)
+    assert len(samples_by_stack(FIXTURE)) > 2
+    assert intervals(converted, "profile") == intervals(FIXTURE, "profile")
+    assert notes(FIXTURE) == {"saved": "saved on SIGUSR1"}
 
 
 def test_the_size_limits_the_span_and_the_save_says_so(tmp_path):

@@ -51,9 +51,22 @@ const char *flight_find_misuse(const struct flight_opts *opts, const struct run_
 	return NULL;
 }
 
+/* The verdict on what to trust is of the whole run, and so would be untrue of a save. */
+static int copy_about(struct run *to, const struct run *from)
+{
+	int err = 0;
+
+	for (size_t row = 0; !err && row < from->host->nr_rows; row++)
+		err = table_add(to->host, from->host->rows[row]);
+	for (size_t row = 0; !err && row < from->notes->nr_rows; row++) {
+		if (strcmp(from->notes->rows[row][NOTE_KIND].text, NOTE_TRUST) != 0)
+			err = table_add(to->notes, from->notes->rows[row]);
+	}
+	return err;
+}
+
 static int describe_save(const struct flight *flight, struct flight_save *save)
 {
-	struct report about = run_about(flight->survey->run);
 	char text[sizeof(save->why) + 16];
 	int err;
 
@@ -70,7 +83,7 @@ static int describe_save(const struct flight *flight, struct flight_save *save)
 			 quantity_of((double)flight->opts.keep_ns, UNIT_NS).text);
 		err = run_note(save->about, NOTE_SIZE_LIMIT, NULL, save->shortfall);
 	}
-	return err ?: run_add(save->about, &about);
+	return err ?: copy_about(save->about, flight->survey->run);
 }
 
 /* For a @finding if there is one, or else because it was @requested, or the run has ended. */
@@ -235,7 +248,6 @@ int flight_run(const struct flight_opts *opts, struct survey *survey)
 	status = survey_run(survey);
 	if (!ring_is_empty(flight.ring) && save_at_end(&flight))
 		status = EXIT_FAILURE;
-	/* Only now: the verdict is on the whole run, and has no place in a save. */
 	survey_show_new_notes(survey);
 out:
 	flight_watch_free(flight.watch);
