@@ -15,7 +15,7 @@ class Messaging:
 
     def __init__(self) -> None:
         self._process = Process("perf", "bench", "sched", "messaging", "--thread", "--group", GROUPS,
-                                "--nr_loops", 1 << 30, cpus=TOOL_CPUS | WORKLOAD_CPUS)
+                                "--nr_loops", 1 << 26, cpus=TOOL_CPUS | WORKLOAD_CPUS)
         self.pid = self._process.pid
         tasks = f"/proc/{self.pid}/task"
         self._process.wait_until(lambda: len(os.listdir(tasks)) > GROUPS * THREADS_PER_GROUP)
