@@ -115,8 +115,6 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
 	if (views.runq.blame)
 		blame_note_leaving(prev);
 	switch_threads(ctx, preempt, prev, next);
-	if (views.runq.blame)
-		blame_note_arriving(next);
 	return 0;
 }
 

@@ -14,9 +14,10 @@ struct run {
 	struct task_label label;
 };
 
-/* A CPU's latest runs; runs[count - 1] is in progress. Threads of one process share a run. */
+/* A CPU's latest runs, up to its last switch. Threads of one process share a run. */
 struct history {
 	__u64 count;
+	__u64 switched_ns;
 	struct run runs[HISTORY_SIZE];
 };
 
@@ -31,22 +32,15 @@ struct {
 PERCPU_TALLY(blame_rows) blame_local SEC(".maps");
 TALLY(struct blame_key, struct blame_value, 1) blame SEC(".maps");
 
-static __always_inline void history_add(struct history *history, struct task_struct *task,
-					__u64 start_ns)
+static __always_inline struct holder holder_of(struct task_struct *task)
 {
-	struct run *run = &history->runs[(history->count - 1) % HISTORY_SIZE];
 	struct holder holder = { .pid = task_pid(task) };
 
 	if (!task->pid)
 		holder.cause = BLAME_IDLE;
 	else
 		holder.cause = holder.pid ? BLAME_PROCESS : BLAME_OUTSIDE;
-	if (run->holder.cause != holder.cause || run->holder.pid != holder.pid) {
-		run = &history->runs[history->count++ % HISTORY_SIZE];
-		run->start_ns = start_ns;
-		run->holder = holder;
-	}
-	task_label_fill(&run->label, task, BY_PID);
+	return holder;
 }
 
 static __always_inline struct history *history_of(struct rq *rq)
@@ -54,21 +48,23 @@ static __always_inline struct history *history_of(struct rq *rq)
 	return bpf_map_lookup_elem(&histories, &(__u32){ rq->cpu });
 }
 
-/* For a task that is leaving, which may have been renamed or have arrived unseen. */
 static __always_inline void blame_note_leaving(struct task_struct *task)
 {
-	struct history *history = history_of(task_rq(task));
+	struct holder holder = holder_of(task);
+	struct rq *rq = task_rq(task);
+	struct history *history = history_of(rq);
+	struct run *run;
 
-	if (history)
-		history_add(history, task, 0);
-}
-
-static __always_inline void blame_note_arriving(struct task_struct *task)
-{
-	struct history *history = history_of(task_rq(task));
-
-	if (history)
-		history_add(history, task, task_rq(task)->clock);
+	if (!history)
+		return;
+	run = &history->runs[(history->count - 1) % HISTORY_SIZE];
+	if (run->holder.cause != holder.cause || run->holder.pid != holder.pid) {
+		run = &history->runs[history->count++ % HISTORY_SIZE];
+		run->start_ns = history->switched_ns;
+		run->holder = holder;
+	}
+	task_label_fill(&run->label, task, BY_PID);
+	history->switched_ns = rq->clock;
 }
 
 struct victim {
@@ -115,13 +111,22 @@ static __noinline void blame_split(struct victim *victim, struct rq *rq, __u64 l
 				   __u64 throttled_ns)
 {
 	const struct history *history = history_of(rq);
-	__u64 now_ns = rq->clock;
+	__u64 to_ns = rq->clock, from_ns = to_ns - (length_ns - throttled_ns), since_ns;
+	struct run run = { .holder.cause = BLAME_THROTTLED };
 
 	if (throttled_ns)
-		blame_charge(victim, &(struct run){ .holder.cause = BLAME_THROTTLED },
-			     throttled_ns);
-	if (history)
-		blame_runs(victim, history, now_ns - (length_ns - throttled_ns), now_ns);
+		blame_charge(victim, &run, throttled_ns);
+	if (!history)
+		return;
+	/* Outside a switch, the history lacks the run in progress. */
+	since_ns = max(history->switched_ns, from_ns);
+	if (since_ns < to_ns) {
+		run.holder = holder_of(rq->curr);
+		task_label_fill(&run.label, rq->curr, BY_PID);
+		blame_charge(victim, &run, to_ns - since_ns);
+		to_ns = since_ns;
+	}
+	blame_runs(victim, history, from_ns, to_ns);
 }
 
 /* Nearly every wait lies within one run. Returns whether this one did, and has been charged. */

@@ -52,7 +52,7 @@ static __always_inline struct pid_namespace *task_pid_namespace(struct task_stru
 	return BPF_CORE_READ(upid, ns);
 }
 
-static __always_inline __u32 task_pidns(struct task_struct *task)
+static __noinline __u32 task_pidns(struct task_struct *task)
 {
 	struct pid_namespace *ns = task_pid_namespace(task);
 
@@ -110,7 +110,7 @@ static __always_inline __u64 cgroup_key(struct cgroup *cgroup)
 }
 
 /* With several hierarchies and no --cgroup to pick one, the more specific of cpu and unified. */
-static __always_inline __u64 task_cgroup_key(struct task_struct *task)
+static __noinline __u64 task_cgroup_key(struct task_struct *task)
 {
 	struct cgroup *unified = task->cgroups->dfl_cgrp, *cpu;
 
@@ -152,13 +152,19 @@ static __always_inline bool target_names(struct task_struct *task)
 	return mark && *mark != MARK_AT_EXEC;
 }
 
+/* Out of line, as task_cgroup_key() is: the verifier spends time even on copies that are dead. */
+static __noinline bool task_in_target_cgroup(struct task_struct *task)
+{
+	return cgroup_in_target(task_target_cgroup(task));
+}
+
 /* The half that can change at any moment: --comm and --cgroup. */
 static __always_inline bool target_matches(struct task_struct *task)
 {
 	if (target.comm_mask[0] && !task_has_target_comm(task) &&
 	    !task_has_target_comm(task->group_leader))
 		return false;
-	return !target.cgroup_id || cgroup_in_target(task_target_cgroup(task));
+	return !target.cgroup_id || task_in_target_cgroup(task);
 }
 
 /* With no filter, that includes tasks outside asp's PID namespace: check task_pid() for those. */

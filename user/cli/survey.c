@@ -187,6 +187,7 @@ int survey_open(struct survey *survey)
 	int err;
 
 	opts->interval_ns = opts->interval_ns ?: NSEC_PER_SEC;
+	opts->stacks.sparing = true;
 	survey->listener = (struct listener){
 		.ctx = survey,
 		.started = on_started,

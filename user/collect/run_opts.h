@@ -31,6 +31,7 @@ struct stack_opts {
 	uint64_t max_depth;
 	double budget_percent;
 	bool exact;
+	bool sparing; /* a busy thread's waits are sampled no more often than its runs */
 	bool user_only;
 	bool kernel_only;
 	bool delimit;  /* a "-" frame between user and kernel */

@@ -9,6 +9,8 @@
 #define MAX_QUANTUM_NS 0x1p38
 /* At a budget of 1%. At 5% it leaves a thread that always waits some 800 samples a second. */
 #define SAMPLE_TOLL_NS (10 * NSEC_PER_USEC)
+/* The same for some 100. */
+#define SPARING_TOLL_NS (640 * NSEC_PER_USEC)
 /* On the lowest rung, a wait is looked for once it has lasted this long. */
 #define CATCH_PERIOD_NS (50 * NSEC_PER_MSEC)
 
@@ -119,7 +121,8 @@ int waits_open(struct waits *waits, struct session *session, const struct offcpu
 	probe->config.offcpu.enabled = true;
 	if (!opts->exact)
 		probe->config.offcpu.sample_toll_ns =
-			(__u64)(SAMPLE_TOLL_NS / opts->budget_percent);
+			(__u64)((opts->sparing ? SPARING_TOLL_NS : SAMPLE_TOLL_NS) /
+				opts->budget_percent);
 	probe->stack_config = stacker_config(waits->stacker);
 	probe->ring_size = stacker_ring_size(waits->stacker);
 	probe->readers[RECORD_WAIT] = (struct record_reader){ take_whole, waits };
