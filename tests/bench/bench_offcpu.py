@@ -14,9 +14,9 @@ def run(bench: Bench) -> None:
     bench.target_ratio(ours, theirs, 1 / 10)
     bench.target_footprint(ours)
 
-    floor, ours, _ = bench.compare(
+    load = Slices("bench_switch", seconds=0.1)
+    floor, ours = bench.compare(
         "offcpu: the same switch, while another process is traced", load,
         empty_probe("sched_switch"),
-        asp("offcpu", "-p", (other := Process("sleep", "infinity")).pid),
-        peer("offcputime", "-p", other.pid))
+        asp("offcpu", "-p", Process("sleep", "infinity").pid), repeat=5)
     bench.target("asp's cost over the floor", ours.over(floor), 1.5)

@@ -64,15 +64,16 @@ class Bench:
         print(f"\n{title}", flush=True)
 
     def compare(self, title: str, method: Method, *tools: Tool,
-                warm_up: float = 0) -> list[Figures]:
+                warm_up: float = 0, repeat: int = 1) -> list[Figures]:
         """Prints a row for each tool, and returns their medians in the same order.
 
         A tool that adapts to the load needs warm_up seconds of it before each measurement.
+        Costs close to the floor drown in noise unless the rounds are repeated.
         """
         self.section(title)
         untraced: list[float] = []
         samples: list[list[Figures]] = [[] for _ in tools]
-        for turn in range(self.rounds):
+        for turn in range(self.rounds * repeat):
             untraced.append(method.untraced_ns())
             for i in range(len(tools)):
                 which = (turn + i) % len(tools)
