@@ -3,6 +3,7 @@
  * The scheduler probe. Every view hangs off one program on sched_switch and one record per thread,
  * and a view that is not configured is dead code to the verifier.
  */
+#include "sched_clock.bpf.h"
 #include "sched_counters.bpf.h"
 #include "sched_gaps.bpf.h"
 #include "sched_runq.bpf.h"
@@ -18,6 +19,12 @@ __u64 sleepers_quantum_ns;
 static __always_inline __u64 clock_if_needed(void)
 {
 	return views.summaries ? bpf_ktime_get_ns() : 0;
+}
+
+/* A thread's time only moves on, so that no two of its waits begin together. */
+static __always_inline __u64 thread_time(const struct thread *thread, __u64 now_ns)
+{
+	return views.summaries ? max(now_ns, thread->since_ns + 1) : 0;
 }
 
 static __always_inline void switch_out(void *ctx, struct thread *thread, struct task_struct *task,
@@ -98,13 +105,13 @@ static __always_inline void switch_threads(void *ctx, bool preempt, struct task_
 	if (!window)
 		return;
 	epoch = READ_ONCE(window->epoch);
-	now_ns = clock_if_needed();
+	now_ns = views.summaries ? switch_clock(task_rq(next), epoch) : 0;
 	if (leaving)
 		switch_out(ctx, leaving, prev,
 			   switch_out_state(ctx, views.has_prev_state, preempt, prev), window,
-			   epoch, now_ns);
+			   epoch, thread_time(leaving, now_ns));
 	if (arriving)
-		switch_in(ctx, arriving, next, prev, window, epoch, now_ns);
+		switch_in(ctx, arriving, next, prev, window, epoch, thread_time(arriving, now_ns));
 }
 
 SEC("tp_btf/sched_switch")

@@ -240,7 +240,7 @@ static __always_inline int offcpu_resumed(void *ctx)
 	sample->kind = RECORD_WAIT;
 	stack = (void *)(sample + 1);
 	stack->flags |= STACK_RESUMED;
-	if (views.offcpu.doorbell)
+	if (views.offcpu.doorbell && stack->time_ns > thread->since_ns)
 		stack->cost_ns += stack->time_ns - thread->since_ns;
 	ring_submit(&sched_ring, sample);
 	return 0;
