@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """No process or file makes asp hang, grow, or show what its owner could not read."""
+import errno
 import os
 import signal
 import struct
@@ -10,9 +11,9 @@ from pathlib import Path
 import pytest
 from harness import (NOBODY, SPARE_DISK, WORKLOADS, Process, defer, run, start_asp,
                      temporary_directory, wait_until)
-from mounts import SilentFuse, mount
+from mounts import OneFileFuse, SilentFuse, mount
 from stack_tools import (EVERY_SLEEP, ask, assert_whole, install, naps, ready, stacks, stopped,
-                         trace, trace_command)
+                         trace, trace_command, trace_unwatched)
 
 
 @pytest.mark.parametrize("hide", ["nothing", "file", "directory"])
@@ -76,6 +77,48 @@ def test_debug_file_is_sought_with_just_the_owners_rights(tmp_path, case):
     assert bool(stacks(result, "third")) == (case == "the owner's group")
 
 
+def test_exec_of_a_setuid_program_lends_no_rights(tmp_path):
+    mount(tmp_path, "-t", "tmpfs", "none")
+    path = install("stack_once-split", tmp_path / "program")
+    os.chown(path, NOBODY, NOBODY)
+    install("stack_once-split.debug", tmp_path / "stack_once-split.debug").chmod(0o600)
+    install("stack_shapes", tmp_path / "setuid").chmod(0o4755)
+    tracer = start_asp(*EVERY_SLEEP, "--interval", "50ms", "--", *AS_NOBODY, "--clear-groups",
+                       "sh", "-c", "read go; exec ./program ./setuid", cwd=tmp_path)
+    with stopped(tracer):
+        tracer.send()
+        tracer.expect("ready", stderr=True)
+    wait_until(lambda: "usleep" in tracer.out.text(), "a stack")
+    assert not stacks(tracer.wait(), "site_a")
+
+
+@pytest.mark.parametrize("mode", [0o644, 0o600])
+def test_fuse_server_cannot_pass_a_program_off_as_roots(mode):
+    folder = temporary_directory()
+    OneFileFuse(folder / "fuse", (WORKLOADS / "stack_once-split").read_bytes())
+    program = folder / "program"
+    program.touch()
+    run("mount", "--bind", folder / "fuse/program", program)
+    defer(run, "umount", "-l", program)
+    install("stack_once-split.debug", folder / "stack_once-split.debug").chmod(mode)
+    (frames,) = naps(trace_unwatched(f"{' '.join(AS_NOBODY)} --clear-groups {program}"))
+    assert ("site_a" in frames) == (mode == 0o644) and "usleep" in frames
+
+
+@pytest.mark.parametrize("mode", [0o755, 0o700])
+def test_private_file_is_not_taken_for_one_with_its_inode_number(tmp_path, mode):
+    """On overlayfs only that number can be checked, and in a tmpfs anyone can choose it."""
+    for name in "top", "bottom":
+        mount(tmp_path / name, "-t", "tmpfs", "none")
+    install("stack_once-b", tmp_path / "top/program").chmod(mode)
+    merged = tmp_path / "merged"
+    mount(merged, "-t", "overlay", "-o", f"lowerdir={tmp_path}/top:{tmp_path}/bottom", "none")
+    (frames,) = naps(trace_unwatched(
+        f"unshare --mount sh -c 'mount -t tmpfs none {merged} && "
+        f"cp {WORKLOADS}/stack_once {merged}/program && {merged}/program'"))
+    assert ("site_b" in frames) == (mode == 0o755)
+
+
 def test_debug_file_in_procfs_is_not_opened(tmp_path):
     debug_file = split_program(tmp_path / "program")
     debug_file.unlink()
@@ -116,6 +159,85 @@ def test_fuse_server_that_never_answers(tmp_path):
     tracer.wait()
 
 
+def test_users_own_fuse_mount_is_never_entered(tmp_path):
+    mount(tmp_path, "-t", "tmpfs", "none")
+    SilentFuse(tmp_path / "hung", uid=NOBODY)
+    debug_file = split_program(tmp_path / "program")
+    debug_file.unlink()
+    debug_file.symlink_to(tmp_path / "hung/program")
+    target = start_program(tmp_path / "program", caps=[])
+    tracer = trace(target)
+    ask(target, "three")
+    result = tracer.stop()
+    assert naps(result) and "hung mount" not in result.stderr
+
+
+@pytest.mark.parametrize("error", [errno.ENOMEM, errno.ETIME])
+def test_fuse_servers_error_is_not_taken_for_asps_own(error):
+    point = temporary_directory() / "fuse"
+    server = OneFileFuse(point, (WORKLOADS / "stack_shapes").read_bytes())
+    target = start_program(point / "program", under=["env"])
+    server.open_error = error
+    tracer = trace(target)
+    ask(target, "three")
+    result = tracer.stop()
+    assert {frames[0] for frames in naps(result)} == {"[incomplete]"}
+    assert "hung mount" not in result.stderr
+
+
+def with_tmp_on_fuse(script):
+    """Returns the server, and a shell that runs the script among the workloads after one line."""
+    point = temporary_directory() / "fuse"
+    server = OneFileFuse(point)
+    shell = Process("unshare", "--mount", "sh", "-c",
+                    f"mount --bind {point} /tmp && echo mounted && read go && {script}",
+                    cwd=WORKLOADS)
+    shell.expect("mounted")
+    return server, shell
+
+
+@pytest.mark.unsanitized
+def test_new_processes_with_a_hung_tmp_are_not_all_waited_for():
+    server, shell = with_tmp_on_fuse(
+        "for i in $(seq 12); do sleep 60 | ./stack_loader & done; wait")
+    tracer = start_asp(*EVERY_SLEEP, "--interval", "100ms")
+    defer(server.close)
+    server.delay = None
+    with stopped(tracer):
+        shell.send()
+        for _ in range(12):
+            shell.expect("ready")
+        before = len(tracer.out.text())
+    tracer.expect("asp-offcpu: some stacks are [incomplete] because reading", stderr=True)
+    wait_until(lambda: '"sleep"' in tracer.out.text()[before:], "the next report")
+    assert len(os.listdir(f"/proc/{tracer.pid}/task")) <= 1 + 6
+    server.close()
+    tracer.stop()
+
+
+def test_slow_perf_map_leaves_time_for_reports():
+    """Each look takes longer than the next stack takes to arrive."""
+    server, shell = with_tmp_on_fuse("exec ./stack_loader")
+    shell.send()
+    shell.expect("ready")
+    tracer = trace(shell, args=("--interval", "100ms"))
+    server.delay = 0.5
+    shell.send("jit\n" * 1000)
+    wait_until(lambda: '"[jit]"' in tracer.out.text(), "a report")
+    assert shell.out.text().count("done") < 1000
+    server.delay = 0
+    tracer.stop()
+
+
+@pytest.mark.parametrize("form", ["text", "folded"])
+def test_function_name_stays_text(tmp_path, form):
+    name = os.fsdecode(b"a;b\n\x1b[2J\xff 7")
+    run("objcopy", f"--redefine-sym=site_a={name}", WORKLOADS / "stack_once", tmp_path / "program")
+    shown = trace_command(tmp_path / "program", args=("--format", form)).stdout
+    (line,) = [line for line in shown.split("\n") if "[2J" in line]
+    assert line.isprintable() and "b?" in line and (form == "text" or "a;b" not in line)
+
+
 @pytest.mark.unsanitized
 def test_endless_names_strand_few_threads(tmp_path):
     endless = "_RNvC1a1bINvC1c1dFGZZZZZZZZZZ_EuE"
@@ -129,6 +251,23 @@ def test_endless_names_strand_few_threads(tmp_path):
     wait_until(lambda: f'"{programs[-1].name}"' in tracer.out.text(), "the last program's stacks")
     assert len(os.listdir(f"/proc/{tracer.pid}/task")) <= 1 + 3 + 1
     assert stacks(tracer.stop(), endless)
+
+
+@pytest.mark.parametrize("plant", [os.mkfifo, lambda path: path.symlink_to("other.so")],
+                         ids=["fifo", "symlink"])
+def test_program_that_is_gone_and_replaced(plant):
+    path = install("stack_once", temporary_directory() / "program")
+    install("stack_once-b", path.parent / "other.so")
+    tracer = start_asp(*EVERY_SLEEP, "--", "sh", "-c", f"read go; {path}; echo over")
+    with stopped(tracer):
+        tracer.send()
+        tracer.expect("over", stderr=True)
+        path.unlink()
+        plant(path)
+    result = tracer.wait()
+    (frames,) = naps(result)
+    assert frames[0] == "[incomplete]" and frames[1].startswith("program+0x")
+    assert "hung mount" not in result.stderr
 
 
 def test_debug_file_that_is_a_fifo():

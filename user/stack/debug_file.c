@@ -17,7 +17,8 @@
 #define MAX_CHECKSUMMED (1024 << 20)
 
 struct search {
-	struct owner owner;
+	struct owner owner;  /* of the process, or once that is gone of the program */
+	struct owner author; /* of the program, who chose its link and its build ID */
 	char build_id[BUILD_ID_HEX_SIZE];
 	const char *link; /* NULL if there is none */
 	GElf_Word link_crc;
@@ -58,9 +59,34 @@ static bool matches(const struct search *search, int fd)
 				   : has_checksum(fd, search->link_crc);
 }
 
+static bool is_same_file(int a, int b)
+{
+	struct stat st_a, st_b;
+
+	return !fstat(a, &st_a) && !fstat(b, &st_b) && st_a.st_dev == st_b.st_dev &&
+	       st_a.st_ino == st_b.st_ino;
+}
+
+/* The process's rights are not enough: it may since have run a set-user-ID program. */
+static int find_as_both(const struct search *search, int root, const char *path)
+{
+	int fd = owner_find(&search->owner, root, path, 0), again;
+	bool agreed;
+
+	if (fd < 0 || search->author.uid == search->owner.uid)
+		return fd;
+	again = owner_find(&search->author, root, path, 0);
+	agreed = is_same_file(fd, again);
+	target_close(again);
+	if (agreed)
+		return fd;
+	close(fd);
+	return -EACCES;
+}
+
 static int try_path(const struct search *search, int root, const char *path)
 {
-	int path_fd = owner_find(&search->owner, root, path, 0), fd = target_reopen(path_fd);
+	int path_fd = find_as_both(search, root, path), fd = target_reopen(path_fd);
 
 	target_close(path_fd);
 	if (fd < 0 || matches(search, fd))
@@ -90,16 +116,10 @@ static int search_and_close(const struct search *search, int root)
 
 int debug_file_open(Elf *elf, int fd, const char *path, const struct target_ids *ids)
 {
-	struct search search = { .path = path };
-	struct stat st;
+	struct search search = { .author = owner_of_file(fd), .path = path };
 
-	/* With the process gone, the program's owner is who chose its link and its build ID. */
-	if (owner_read(&search.owner, ids)) {
-		if (fstat(fd, &st))
-			return -errno;
-		search.owner = (struct owner){ .uid = st.st_uid, .gid = st.st_gid };
-		search.owner.reads_all = !st.st_uid;
-	}
+	if (owner_read(&search.owner, ids))
+		search.owner = search.author;
 	elf_file_build_id(elf, search.build_id);
 	if (elf_file_section(elf, ".gnu_debuglink"))
 		search.link = dwelf_elf_gnu_debuglink(elf, &search.link_crc);

@@ -8,6 +8,7 @@
 
 /*
  * Looks in the process's root, then in ours, by build ID and by .gnu_debuglink, for a file that
- * matches @elf and that the process's owner can read. @fd and @path are those of @elf.
+ * matches @elf and that the owners of the process and of the program can both read. @fd and @path
+ * are those of @elf.
  */
 int debug_file_open(Elf *elf, int fd, const char *path, const struct target_ids *ids);

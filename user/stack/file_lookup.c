@@ -11,7 +11,6 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/sysmacros.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "stack/image.h"
@@ -68,21 +67,26 @@ static int open_in_our_root(const struct lookup *lookup)
 }
 
 /* The surest first. Each needs other privileges, or outlasts other things. */
-static int (*const routes[])(const struct lookup *) = {
-	open_map_file, open_held, open_in_its_root, open_exe, open_in_our_root, open_in_parent_root,
+static const struct route {
+	int (*open)(const struct lookup *lookup);
+	bool by_path; /* which the process chose, and may lead to any file by now */
+} routes[] = {
+	{ open_map_file, false }, { open_held, false },       { open_in_its_root, true },
+	{ open_exe, false },      { open_in_our_root, true }, { open_in_parent_root, true },
 };
 
-static bool is_mapped_file(int fd, const struct statx *st, const struct file_id *id)
+static bool is_mapped_file(int fd, const struct statx *st, const struct file_id *id, bool by_path)
 {
-	struct statfs fs;
-
 	if (!S_ISREG(st->stx_mode))
 		return false;
 	if (makedev(st->stx_dev_major, st->stx_dev_minor) == id->dev)
 		return st->stx_ino == id->ino;
+	/* An inode number alone can be forged, so it must not lead to a private file. */
+	if ((uint32_t)st->stx_ino != (uint32_t)id->ino || (by_path && !(st->stx_mode & S_IROTH)))
+		return false;
 	/* These two show stat() a device of their own making, and overlayfs tags the inode too. */
-	return (uint32_t)st->stx_ino == (uint32_t)id->ino && !fstatfs(fd, &fs) &&
-	       (fs.f_type == OVERLAYFS_SUPER_MAGIC || fs.f_type == BTRFS_SUPER_MAGIC);
+	return target_fs_type(fd) == OVERLAYFS_SUPER_MAGIC ||
+	       target_fs_type(fd) == BTRFS_SUPER_MAGIC;
 }
 
 static uint64_t timestamp_ns(const struct statx_timestamp *time)
@@ -120,14 +124,14 @@ static int find_file(struct lookup *lookup)
 	int err = -ENOENT;
 
 	for (size_t i = 0; i < ARRAY_SIZE(routes); i++) {
-		int fd = routes[i](lookup);
+		int fd = routes[i].open(lookup);
 		struct statx st;
 
 		if (fd == -EACCES)
 			err = fd;
 		if (fd >= 0 &&
 		    !statx(fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &st) &&
-		    is_mapped_file(fd, &st, &lookup->query.id)) {
+		    is_mapped_file(fd, &st, &lookup->query.id, routes[i].by_path)) {
 			lookup->answer.fd = fd;
 			lookup->answer.stamp = stamp_of(&st);
 			return 0;

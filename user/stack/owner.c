@@ -4,12 +4,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/fsuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define NOBODY 65534
 #define OVERRIDES (1U << CAP_DAC_OVERRIDE | 1U << CAP_DAC_READ_SEARCH)
 
 /* What a thread was before it took on an owner's rights. */
@@ -68,6 +70,17 @@ int owner_read(struct owner *owner, const struct target_ids *ids)
 	free(line);
 	fclose(file);
 	return err;
+}
+
+struct owner owner_of_file(int fd)
+{
+	uint32_t fs_type = target_fs_type(fd);
+	struct stat st;
+
+	/* A FUSE server can name any owner. */
+	if (!fs_type || fs_type == FUSE_SUPER_MAGIC || fstat(fd, &st))
+		return (struct owner){ .uid = NOBODY, .gid = NOBODY };
+	return (struct owner){ .uid = st.st_uid, .gid = st.st_gid, .reads_all = !st.st_uid };
 }
 
 static int call_caps(long number, struct __user_cap_data_struct *caps)

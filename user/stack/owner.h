@@ -16,5 +16,7 @@ struct owner {
 };
 
 int owner_read(struct owner *owner, const struct target_ids *ids);
+/* Who answers for the contents of the file @fd. */
+struct owner owner_of_file(int fd);
 /* As target_find(), but only a regular file that @owner can read, or with O_DIRECTORY reach. */
 int owner_find(const struct owner *owner, int root, const char *path, int flags);

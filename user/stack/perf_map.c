@@ -213,21 +213,24 @@ int perf_map_locate(struct perf_map **map, const struct target_ids *ids)
 	return *map ? 0 : run_job(map, ids, locate_job, NULL);
 }
 
-int perf_map_update(struct perf_map **map, const struct target_ids *ids, uint64_t time_ns,
-		    size_t *total_bytes)
+int perf_map_update(struct perf_map **map, const struct target_ids *ids, size_t *total_bytes)
 {
-	uint64_t now;
-	int err;
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	int err = run_job(map, ids, update_job, total_bytes);
 
-	if (*map && time_ns < (*map)->updated_ns)
-		return (*map)->status;
-	now = clock_ns(CLOCK_MONOTONIC);
-	err = run_job(map, ids, update_job, total_bytes);
 	if (*map) {
 		(*map)->updated_ns = now;
 		(*map)->status = err;
 	}
 	return err;
+}
+
+bool perf_map_is_current(const struct perf_map *map, uint64_t time_ns, int *update_result)
+{
+	if (!map || time_ns >= map->updated_ns)
+		return false;
+	*update_result = map->status;
+	return true;
 }
 
 const char *perf_map_find(const struct perf_map *map, uint64_t addr)

@@ -7,16 +7,10 @@
 
 #include "stack/perf_map.h"
 #include "stack/proc_maps.h"
+#include "stack/process_files.h"
 
 #define SWEEP_NS NSEC_PER_SEC
 #define RELIST_NS (100 * NSEC_PER_MSEC)
-/*
- * Each look at a file is handed to a thread, which on a saturated machine waits its turn. A storm
- * of execs would stretch an interval without end, so looks get a share of the time, and a burst.
- */
-#define LOOK_SHARE 3 /* one part in */
-#define LOOK_BURST_NS (1500 * NSEC_PER_MSEC)
-#define LONGEST_LOOK_NS (100 * NSEC_PER_MSEC) /* that counts: one large file is no storm */
 
 static struct process *find(struct processes *processes, pid_t pid)
 {
@@ -46,74 +40,6 @@ static void drop(struct processes *processes, struct process *process)
 	free(process);
 }
 
-int processes_note_error(struct processes *processes, struct process *process, int err)
-{
-	if (err == -ETIME)
-		backoff_start(&process->backoff);
-	hints_explain(processes->hints, err);
-	return err == -ENOMEM ? err : 0;
-}
-
-/* The processes that were there before are no storm, and may have just one stack to give. */
-static bool is_newcomer(const struct processes *processes, const struct process *process)
-{
-	return process->born_ns > processes->gap_end_ns;
-}
-
-static uint64_t begin_look(const struct processes *processes, const struct process *process,
-			   uint64_t burst_ns)
-{
-	uint64_t now = clock_ns(CLOCK_MONOTONIC);
-
-	if (is_newcomer(processes, process) &&
-	    processes->looks_paid_ns > now + LOOK_SHARE * burst_ns)
-		return 0;
-	return now;
-}
-
-uint64_t processes_begin_look(struct processes *processes, const struct process *process)
-{
-	uint64_t start_ns;
-
-	if (backoff_active(&process->backoff))
-		return 0;
-	start_ns = begin_look(processes, process, LOOK_BURST_NS);
-	if (!start_ns)
-		hints_give(processes->hints, HINT_STARVED);
-	return start_ns;
-}
-
-void processes_end_look(struct processes *processes, const struct process *process,
-			uint64_t start_ns)
-{
-	uint64_t took_ns = MIN(clock_ns(CLOCK_MONOTONIC) - start_ns, LONGEST_LOOK_NS);
-
-	if (is_newcomer(processes, process))
-		processes->looks_paid_ns =
-			MAX(processes->looks_paid_ns, start_ns) + LOOK_SHARE * took_ns;
-}
-
-/* By the time a stack needs a name, the process and even its container may be gone. */
-static int hold_on(struct processes *processes, struct process *process,
-		   const struct mapping *mapping)
-{
-	uint64_t start_ns;
-	int err = 0;
-
-	if (!(process->wanted || processes->all_wanted) || backoff_active(&process->backoff))
-		return 0;
-	/* This is a precaution, so it leaves time for the files that stacks do need. */
-	start_ns = begin_look(processes, process, LOOK_BURST_NS / 2);
-	if (!start_ns)
-		return 0;
-	if (mapping->file)
-		err = mapped_files_hold(&processes->files, &process->ids, mapping);
-	if (err != -ETIME && mapping_is_generated(mapping))
-		err = perf_map_locate(&process->perf_map, &process->ids);
-	processes_end_look(processes, process, start_ns);
-	return err == -ETIME ? processes_note_error(processes, process, err) : 0;
-}
-
 static int add_region(struct processes *processes, struct process *process,
 		      const struct region *region, uint64_t time_ns, bool listed)
 {
@@ -132,7 +58,7 @@ static int add_region(struct processes *processes, struct process *process,
 	if (err)
 		return err;
 	err = listed ? space_fill(&process->space, &mapping) : space_map(&process->space, &mapping);
-	return err ?: hold_on(processes, process, &mapping);
+	return err ?: process_hold(processes, process, &mapping);
 }
 
 static int start_afresh(struct process *process, uint64_t time_ns, bool complete)
@@ -221,7 +147,7 @@ static int list_mappings(struct processes *processes, struct process *process)
 	process->listed_ns = clock_ns(CLOCK_MONOTONIC);
 	err = proc_maps_read(process->ids.pid, &maps);
 	if (err)
-		return processes_note_error(processes, process, err);
+		return process_note_error(processes, process, err);
 	err = drain(processes);
 	if (process->born_ns != born_ns)
 		goto out; /* the list may be of either program */

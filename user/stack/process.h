@@ -6,6 +6,7 @@
 
 #include "stack/hints.h"
 #include "stack/mapped_file.h"
+#include "stack/pace.h"
 #include "stack/sideband.h"
 #include "stack/space.h"
 
@@ -20,6 +21,7 @@ struct process {
 	bool wanted;   /* it or an ancestor is traced: hold on to its files */
 	struct backoff backoff;
 	struct perf_map *perf_map;
+	bool map_was_slow; /* to read, the last time */
 	UT_hash_handle hh;
 };
 
@@ -35,7 +37,7 @@ struct processes {
 	struct hints *hints;
 	uint64_t drained_ns;
 	uint64_t gap_end_ns;
-	uint64_t looks_paid_ns; /* when the time spent on files will have been earned */
+	struct pace pace;
 	uint64_t sweeps_ns[PROCESS_GRACE_SWEEPS]; /* newest first */
 };
 
@@ -45,11 +47,3 @@ int processes_poll(struct processes *processes);
 int processes_get(struct processes *processes, pid_t pid, uint64_t time_ns,
 		  struct process **process);
 void processes_clear(struct processes *processes);
-
-/* Takes note of why reading from a process failed. Returns only a lack of memory. */
-int processes_note_error(struct processes *processes, struct process *process, int err);
-
-/* These go around a look at a process's files. The first returns the time, or 0 for "not now". */
-uint64_t processes_begin_look(struct processes *processes, const struct process *process);
-void processes_end_look(struct processes *processes, const struct process *process,
-			uint64_t start_ns);

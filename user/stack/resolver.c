@@ -5,6 +5,7 @@
 #include <sys/param.h>
 #include <sys/uio.h>
 
+#include "stack/process_files.h"
 #include "stack/unwind.h"
 #include "sys/kernel.h"
 
@@ -167,7 +168,7 @@ int resolver_resolve_sleeper(struct resolver *resolver, const struct stack_sampl
 		size = deadline_run(copy_stack, free, copy, TARGET_PATIENCE_NS);
 	if (size == -ETIME)
 		copy = NULL;
-	err = processes_note_error(&resolver->processes, process, size);
+	err = process_note_error(&resolver->processes, process, size);
 	copied.user_size = MAX(size, 0);
 	if (copied.user_size < sample->user_size)
 		copied.flags &= ~STACK_CUT;

@@ -141,18 +141,26 @@ int target_find(int root, const char *path, int flags, uint64_t resolve)
 	return fd < 0 ? -errno : fd;
 }
 
-/* These pass for regular files, but reading one may drain a log or touch a device. */
-static bool is_kernel_file(int fd)
+uint32_t target_fs_type(int fd)
 {
 	struct statfs fs;
 
-	return !fstatfs(fd, &fs) && (fs.f_type == PROC_SUPER_MAGIC || fs.f_type == SYSFS_MAGIC ||
-				     fs.f_type == DEBUGFS_MAGIC || fs.f_type == TRACEFS_MAGIC);
+	return fstatfs(fd, &fs) ? 0 : fs.f_type;
+}
+
+/* These pass for regular files, but reading one may drain a log or touch a device. */
+static bool is_kernel_file(int fd)
+{
+	uint32_t type = target_fs_type(fd);
+
+	return type == PROC_SUPER_MAGIC || type == SYSFS_MAGIC || type == DEBUGFS_MAGIC ||
+	       type == TRACEFS_MAGIC;
 }
 
 int target_reopen(int path_fd)
 {
 	char path[64];
+	int fd;
 
 	if (path_fd < 0)
 		return path_fd;
@@ -160,5 +168,7 @@ int target_reopen(int path_fd)
 		return -ENODEV;
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", path_fd);
 	/* Without O_NONBLOCK, the file's owner could hold us up with a lease. */
-	return open_or_errno(path, O_RDONLY | O_NONBLOCK);
+	fd = open_or_errno(path, O_RDONLY | O_NONBLOCK);
+	/* A file server can answer with any error, such as one that would end the run. */
+	return fd >= 0 || fd == -EACCES || fd == -EPERM ? fd : -EIO;
 }

@@ -30,6 +30,8 @@ uint64_t target_start_time(pid_t pid);
 
 /* Finds @path as if @root were "/". @flags and @resolve are further ones for openat2(). */
 int target_find(int root, const char *path, int flags, uint64_t resolve);
+/* The magic number of the file system that holds @fd, or 0 if that will not say. */
+uint32_t target_fs_type(int fd);
 /* Turns the O_PATH descriptor of a regular file into a second one that can be read. */
 int target_reopen(int path_fd);
 

@@ -5,6 +5,7 @@
 
 #include "stack/cursor.h"
 #include "stack/perf_map.h"
+#include "stack/process_files.h"
 
 struct walk {
 	struct unwinder *unwinder;
@@ -44,22 +45,12 @@ static int push_named(struct walk *walk, const char *name, const char *module)
 
 static int bind(struct walk *walk, struct mapping *mapping)
 {
-	struct processes *processes = walk->unwinder->processes;
-	struct process *process = walk->process;
-	uint64_t start_ns;
-	int err;
-
 	if (!mapping->file || mapping->bound)
 		return 0;
 	/* A 32-bit task has a vDSO of its own kind. */
 	if (walk->flags & STACK_COMPAT && !mapping->file->id.ino)
 		return 0;
-	start_ns = processes_begin_look(processes, process);
-	if (!start_ns)
-		return 0;
-	err = mapped_files_bind(&processes->files, &process->ids, mapping);
-	processes_end_look(processes, process, start_ns);
-	return processes_note_error(processes, process, err);
+	return process_bind(walk->unwinder->processes, walk->process, mapping);
 }
 
 /*
@@ -106,42 +97,6 @@ static int step_in_image(struct walk *walk, const struct mapping *mapping, uint6
 	return cursor_step_by_frame_pointer(cursor) ? STEP_NEXT : STEP_LOST;
 }
 
-static enum hint runtime_hint(const struct space *space)
-{
-	enum hint hint = HINT_JIT_OTHER;
-
-	for (size_t i = 0; hint == HINT_JIT_OTHER && i < space->live.count; i++) {
-		if (space->live.items[i].file)
-			hint = hint_for_runtime(space->live.items[i].file->path);
-	}
-	return hint;
-}
-
-static int update_perf_map(struct walk *walk, bool expected)
-{
-	struct processes *processes = walk->unwinder->processes;
-	struct process *process = walk->process;
-	uint64_t start_ns = processes_begin_look(processes, process);
-	int err;
-
-	if (!start_ns)
-		return 0;
-	err = perf_map_update(&process->perf_map, &process->ids, walk->time_ns,
-			      &processes->perf_map_bytes);
-	processes_end_look(processes, process, start_ns);
-	if (err == -ENOENT && expected)
-		hints_give(processes->hints, runtime_hint(&process->space));
-	else if (err == -EPERM)
-		hints_give(processes->hints, HINT_MAP_REFUSED);
-	else if (err == -EFBIG)
-		hints_give(processes->hints, HINT_MAP_TOO_LARGE);
-	else if (err == -EBADMSG)
-		hints_give(processes->hints, HINT_MAP_MALFORMED);
-	else
-		return processes_note_error(processes, process, err);
-	return 0;
-}
-
 static int step_without_image(struct walk *walk, const struct mapping *mapping, uint64_t addr)
 {
 	bool generated = mapping_is_generated(mapping);
@@ -149,7 +104,8 @@ static int step_without_image(struct walk *walk, const struct mapping *mapping, 
 
 	/* The map is that of the program running now. */
 	if (walk->time_ns >= walk->process->born_ns) {
-		if (update_perf_map(walk, generated))
+		if (process_update_perf_map(walk->unwinder->processes, walk->process, walk->time_ns,
+					    generated))
 			return -ENOMEM;
 		name = perf_map_find(walk->process->perf_map, addr);
 	}

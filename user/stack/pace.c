@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: MIT
+#include "stack/pace.h"
+
+#include <sys/param.h>
+
+#include "util.h"
+
+#define SHARE 3 /* one part in */
+#define BURST_NS (1500 * NSEC_PER_MSEC)
+#define COUNTED_NS (100 * NSEC_PER_MSEC)
+
+bool pace_allows(const struct pace *pace, uint64_t now_ns, bool precaution)
+{
+	return pace->paid_ns <= now_ns + SHARE * (precaution ? BURST_NS / 2 : BURST_NS);
+}
+
+void pace_charge(struct pace *pace, uint64_t start_ns, uint64_t end_ns, bool in_full)
+{
+	uint64_t took_ns = end_ns - start_ns;
+	uint64_t counted_ns = in_full ? took_ns : MIN(took_ns, COUNTED_NS);
+
+	/* The part that does not count earns nothing either, or long looks would never end. */
+	pace->paid_ns = MAX(pace->paid_ns, start_ns) + took_ns + (SHARE - 1) * counted_ns;
+}

@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: MIT
+#include "stack/process_files.h"
+
+#include <errno.h>
+
+#include "stack/perf_map.h"
+
+#define SLOW_MAP_NS (100 * NSEC_PER_MSEC)
+
+int process_note_error(struct processes *processes, struct process *process, int err)
+{
+	if (err == -ETIME)
+		backoff_start(&process->backoff);
+	hints_explain(processes->hints, err);
+	return err == -ENOMEM ? err : 0;
+}
+
+/* What was there before is no storm, and may have just one stack to give: it is not paced. */
+static bool is_new(const struct processes *processes, uint64_t since_ns)
+{
+	return since_ns > processes->gap_end_ns;
+}
+
+static bool may_look(struct processes *processes, const struct process *process, bool paced,
+		     uint64_t now)
+{
+	if (backoff_active(&process->backoff))
+		return false;
+	if (!paced || pace_allows(&processes->pace, now, false))
+		return true;
+	hints_give(processes->hints, HINT_STARVED);
+	return false;
+}
+
+int process_hold(struct processes *processes, struct process *process,
+		 const struct mapping *mapping)
+{
+	bool paced = is_new(processes, mapping->since_ns);
+	uint64_t start_ns;
+	int err = 0;
+
+	if (!(process->wanted || processes->all_wanted) || backoff_active(&process->backoff))
+		return 0;
+	start_ns = clock_ns(CLOCK_MONOTONIC);
+	if (paced && !pace_allows(&processes->pace, start_ns, true))
+		return 0;
+	if (mapping->file)
+		err = mapped_files_hold(&processes->files, &process->ids, mapping);
+	if (err != -ETIME && mapping_is_generated(mapping))
+		err = perf_map_locate(&process->perf_map, &process->ids);
+	if (paced)
+		pace_charge(&processes->pace, start_ns, clock_ns(CLOCK_MONOTONIC), err == -ETIME);
+	return err == -ETIME ? process_note_error(processes, process, err) : 0;
+}
+
+int process_bind(struct processes *processes, struct process *process, struct mapping *mapping)
+{
+	bool paced = is_new(processes, mapping->since_ns);
+	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+	int err;
+
+	if (!may_look(processes, process, paced, start_ns))
+		return 0;
+	err = mapped_files_bind(&processes->files, &process->ids, mapping);
+	if (paced)
+		pace_charge(&processes->pace, start_ns, clock_ns(CLOCK_MONOTONIC), err == -ETIME);
+	return process_note_error(processes, process, err);
+}
+
+static enum hint runtime_hint(const struct space *space)
+{
+	enum hint hint = HINT_JIT_OTHER;
+
+	for (size_t i = 0; hint == HINT_JIT_OTHER && i < space->live.count; i++) {
+		if (space->live.items[i].file)
+			hint = hint_for_runtime(space->live.items[i].file->path);
+	}
+	return hint;
+}
+
+static int explain_perf_map(struct processes *processes, struct process *process, int err,
+			    bool expected)
+{
+	if (err == -ENOENT && expected)
+		hints_give(processes->hints, runtime_hint(&process->space));
+	else if (err == -EPERM)
+		hints_give(processes->hints, HINT_MAP_REFUSED);
+	else if (err == -EFBIG)
+		hints_give(processes->hints, HINT_MAP_TOO_LARGE);
+	else if (err == -EBADMSG)
+		hints_give(processes->hints, HINT_MAP_MALFORMED);
+	else
+		return process_note_error(processes, process, err);
+	return 0;
+}
+
+/* While a map is read, stacks arrive that call for another look. Slow ones would never end. */
+int process_update_perf_map(struct processes *processes, struct process *process, uint64_t time_ns,
+			    bool expected)
+{
+	bool was_slow = process->map_was_slow;
+	bool paced = was_slow || is_new(processes, process->born_ns);
+	uint64_t start_ns, end_ns;
+	int err;
+
+	if (perf_map_is_current(process->perf_map, time_ns, &err))
+		return explain_perf_map(processes, process, err, expected);
+	start_ns = clock_ns(CLOCK_MONOTONIC);
+	if (!may_look(processes, process, paced, start_ns))
+		return 0;
+	err = perf_map_update(&process->perf_map, &process->ids, &processes->perf_map_bytes);
+	end_ns = clock_ns(CLOCK_MONOTONIC);
+	process->map_was_slow = end_ns - start_ns > SLOW_MAP_NS;
+	if (paced)
+		pace_charge(&processes->pace, start_ns, end_ns, was_slow || err == -ETIME);
+	return explain_perf_map(processes, process, err, expected);
+}
