@@ -4,10 +4,12 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <cmocka.h>
 
 #include "model/table.h"
+#include "model/utf8.h"
 
 enum {
 	NAME,
@@ -96,6 +98,7 @@ static void text_is_utf8_whatever_went_in(void **state)
 		{ "overlong \xc0\xaf", "overlong ??" },
 		{ "surrogate \xed\xa0\x80", "surrogate ???" },
 		{ "too high \xf4\x90\x80\x80.", "too high ????." },
+		{ "\xf4\x90\x80\x80\xc3\xaf\xff", "????\xc3\xaf?" },
 	};
 	struct table *table = new_table(VIEW_GRID);
 
@@ -106,6 +109,34 @@ static void text_is_utf8_whatever_went_in(void **state)
 	table_free(table);
 }
 
+static void long_text_is_mended_at_any_place(void **state)
+{
+	static const uint8_t valid[] = { 0xc3, 0xaf }, too_high[] = { 0xf4, 0x90, 0x80, 0x80 };
+
+	for (size_t at = 0; at < 1200; at += sizeof(valid)) {
+		char bytes[1208] = "", *text;
+
+		for (size_t i = 0; i < 1204; i += sizeof(valid))
+			memcpy(bytes + i, valid, sizeof(valid));
+		memcpy(bytes + at, too_high, sizeof(too_high));
+		text = utf8_dup(bytes);
+		memset(bytes + at, '?', sizeof(too_high));
+		assert_string_equal(text, bytes);
+		free(text);
+	}
+}
+
+static void a_name_that_is_not_utf8_has_one_count(void **state)
+{
+	struct counts counts = {};
+
+	assert_int_equal(counts_add(&counts, "cut \xe2\x82", 2), 0);
+	assert_int_equal(counts_add(&counts, "cut \xe2\x82", 3), 0);
+	assert_int_equal(counts.nr, 1);
+	assert_int_equal(counts_find(&counts, "cut ??")->value, 5);
+	counts_clear(&counts);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -113,6 +144,8 @@ int main(void)
 		cmocka_unit_test(null_is_neither_empty_nor_zero),
 		cmocka_unit_test(events_never_merge),
 		cmocka_unit_test(text_is_utf8_whatever_went_in),
+		cmocka_unit_test(long_text_is_mended_at_any_place),
+		cmocka_unit_test(a_name_that_is_not_utf8_has_one_count),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "model/units.h"
@@ -63,8 +64,11 @@ static double merge_reals(enum merge merge, const struct cell *cell, const struc
 
 static int merge_text(struct cell *cell, const struct cell *from)
 {
-	char *text = utf8_dup(from->text);
+	char *text;
 
+	if (cell->text && !strcmp(cell->text, from->text))
+		return 0;
+	text = utf8_dup(from->text);
 	if (!text)
 		return -ENOMEM;
 	free((void *)cell->text);

@@ -7,25 +7,41 @@
 
 #include "model/utf8.h"
 
+struct count *counts_find(const struct counts *counts, const char *name)
+{
+	for (size_t i = 0; i < counts->nr; i++) {
+		if (!strcmp(counts->items[i].name, name))
+			return &counts->items[i];
+	}
+	return NULL;
+}
+
+/* The count that @name has once it is UTF-8, at 0 if it is new. NULL if out of memory. */
+static struct count *find_or_append(struct counts *counts, const char *name)
+{
+	char *text = utf8_dup(name);
+	struct count *count, *items;
+
+	if (!text)
+		return NULL;
+	count = counts_find(counts, text);
+	items = count ? NULL : reallocarray(counts->items, counts->nr + 1, sizeof(*items));
+	if (!items) {
+		free(text);
+		return count;
+	}
+	counts->items = items;
+	items[counts->nr] = (struct count){ .name = text };
+	return &items[counts->nr++];
+}
+
 int counts_add(struct counts *counts, const char *name, uint64_t value)
 {
-	struct count *items;
-	char *copy;
+	struct count *count = counts_find(counts, name) ?: find_or_append(counts, name);
 
-	for (size_t i = 0; i < counts->nr; i++) {
-		if (!strcmp(counts->items[i].name, name)) {
-			counts->items[i].value += value;
-			return 0;
-		}
-	}
-	items = reallocarray(counts->items, counts->nr + 1, sizeof(*items));
-	if (!items)
+	if (!count)
 		return -ENOMEM;
-	counts->items = items;
-	copy = utf8_dup(name);
-	if (!copy)
-		return -ENOMEM;
-	items[counts->nr++] = (struct count){ copy, value };
+	count->value += value;
 	return 0;
 }
 

@@ -15,6 +15,8 @@ struct counts {
 	size_t nr;
 };
 
+/* NULL if @name was never added. */
+struct count *counts_find(const struct counts *counts, const char *name);
 int counts_add(struct counts *counts, const char *name, uint64_t value);
 int counts_merge(struct counts *counts, const struct counts *other);
 uint64_t counts_total(const struct counts *counts);

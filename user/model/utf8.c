@@ -2,36 +2,57 @@
 #include "model/utf8.h"
 
 #include <iconv.h>
+#include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <wchar.h>
 
 #define LAST_CODE_POINT 0x10ffff
+#define CODES_PER_CALL 256
+
+/* Opening a decoder costs more than using it, so there is one, which threads take in turn. */
+static pthread_mutex_t decoder_lock = PTHREAD_MUTEX_INITIALIZER;
+static iconv_t decoder;
+
+/* How many bytes at the start of @text make up at most @most characters that are all valid. */
+static size_t decode(char *text, size_t length, size_t most)
+{
+	wchar_t codes[CODES_PER_CALL];
+	char *next = text, *out = (char *)codes;
+	size_t rest = length, room = most * sizeof(*codes);
+
+	iconv(decoder, &next, &rest, &out, &room);
+	/* glibc goes beyond Unicode. Decoding again, up to such a character, finds its place. */
+	for (size_t i = 0; i < most - room / sizeof(*codes); i++) {
+		if (codes[i] > LAST_CODE_POINT)
+			return decode(text, length, i);
+	}
+	return next - text;
+}
+
+static void mend(char *text)
+{
+	for (char *at = text, *end = text + strlen(text); at < end;) {
+		size_t valid = decode(at, end - at, CODES_PER_CALL);
+
+		if (!valid)
+			*at++ = '?';
+		at += valid;
+	}
+}
 
 char *utf8_dup(const char *bytes)
 {
-	/* This conversion is built into glibc: it needs no locale, even in a static binary. */
-	iconv_t decoder = iconv_open("WCHAR_T", "UTF-8");
-	size_t left = strlen(bytes);
 	char *text;
 
-	if ((intptr_t)decoder == -1)
-		return NULL;
-	text = strdup(bytes);
-	for (char *at = text; at && left;) {
-		wchar_t code = 0;
-		char *next = at, *out = (char *)&code;
-		size_t rest = left, room = sizeof(code);
-
-		iconv(decoder, &next, &rest, &out, &room);
-		if (room || code > LAST_CODE_POINT) {
-			*at = '?';
-			next = at + 1;
-		}
-		left -= next - at;
-		at = next;
-	}
-	iconv_close(decoder);
+	pthread_mutex_lock(&decoder_lock);
+	/* This conversion is built into glibc: it needs no locale, even in a static binary. */
+	if (!decoder || (intptr_t)decoder == -1)
+		decoder = iconv_open("WCHAR_T", "UTF-8");
+	text = (intptr_t)decoder == -1 ? NULL : strdup(bytes);
+	if (text)
+		mend(text);
+	pthread_mutex_unlock(&decoder_lock);
 	return text;
 }
