@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "array.h"
 #include "util.h"
 
 static const struct column host_columns[] = {
@@ -86,27 +87,15 @@ void run_free(struct run *run)
 	free(run);
 }
 
-static int reserve_report(struct run *run)
-{
-	size_t capacity = run->capacity ? run->capacity * 2 : 16;
-	struct report *reports;
-
-	if (run->nr_reports < run->capacity)
-		return 0;
-	reports = reallocarray(run->reports, capacity, sizeof(*reports));
-	if (!reports)
-		return -ENOMEM;
-	run->reports = reports;
-	run->capacity = capacity;
-	return 0;
-}
-
 struct report *run_append(struct run *run, const struct report *header)
 {
 	const char *command = stack_pool_text(run->pool, header->command);
-	struct counts *lost = command && !reserve_report(run) ? calloc(1, sizeof(*lost)) : NULL;
 	struct report *report;
+	struct counts *lost;
 
+	if (!command || array_reserve(run->reports, run->capacity, run->nr_reports + 1))
+		return NULL;
+	lost = calloc(1, sizeof(*lost));
 	if (!lost)
 		return NULL;
 	run->start_ns = run->nr_reports ? MIN(run->start_ns, header->start_ns) : header->start_ns;

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <uthash.h>
 
+#include "array.h"
+
 /* One row. Its packed key follows the cells. */
 struct table_entry {
 	UT_hash_handle hh;
@@ -82,28 +84,13 @@ static size_t pack_key(const struct table *table, const struct cell *cells, char
 	return size;
 }
 
-static int reserve_row(struct table *table)
-{
-	size_t capacity = table->capacity ? table->capacity * 2 : 16;
-	struct cell **rows;
-
-	if (table->nr_rows < table->capacity)
-		return 0;
-	rows = reallocarray(table->rows, capacity, sizeof(void *));
-	if (!rows)
-		return -ENOMEM;
-	table->rows = rows;
-	table->capacity = capacity;
-	return 0;
-}
-
 static struct cell *find_or_append(struct table *table, const struct cell *cells)
 {
 	size_t key_size = pack_key(table, cells, NULL);
 	struct table_entry *entry, *existing;
 	char *key;
 
-	if (reserve_row(table))
+	if (array_reserve(table->rows, table->capacity, table->nr_rows + 1))
 		return NULL;
 	entry = calloc(1, sizeof(*entry) + table->nr_columns * sizeof(*cells) + key_size);
 	if (!entry)

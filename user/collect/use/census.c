@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "array.h"
+
 /* In one sample. Those left over wait their turn, and their counts go to a later sample. */
 #define MAX_READS 24
 #define SLEEPERS_PER_SAMPLE 400
@@ -32,21 +34,6 @@ static struct process *find(const struct census *census, size_t nr, pid_t pid)
 	return nr ? bsearch(&key, census->processes, nr, sizeof(key), by_pid) : NULL;
 }
 
-static int reserve(struct census *census)
-{
-	size_t capacity = census->capacity * 2 + 64;
-	struct process *processes;
-
-	if (census->nr < census->capacity)
-		return 0;
-	processes = reallocarray(census->processes, capacity, sizeof(*processes));
-	if (!processes)
-		return -ENOMEM;
-	census->processes = processes;
-	census->capacity = capacity;
-	return 0;
-}
-
 /* A process that has taken over a PID takes the place of the one that had it. */
 static int meet(struct census *census, size_t nr_sorted, pid_t pid)
 {
@@ -54,7 +41,7 @@ static int meet(struct census *census, size_t nr_sorted, pid_t pid)
 
 	if ((known && !known->gone) || pid <= 0 || process_init(&process, pid))
 		return 0;
-	if (!known && reserve(census))
+	if (!known && array_reserve(census->processes, census->capacity, census->nr + 1))
 		return -ENOMEM;
 	*(known ?: &census->processes[census->nr++]) = process;
 	return 0;

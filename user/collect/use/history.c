@@ -5,7 +5,9 @@
 #include <math.h>
 #include <stdbool.h>
 #include <stdlib.h>
-#include <uthash.h>
+#include <string.h>
+
+#include "hash.h"
 
 /* Its key follows the counters. */
 struct history_entry {
@@ -76,6 +78,5 @@ void history_sweep(struct history *history)
 
 void history_clear(struct history *history)
 {
-	while (history->entries)
-		history_sweep(history);
+	hash_free_all(history->entries);
 }

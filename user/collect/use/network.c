@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "array.h"
 #include "collect/use/meter.h"
 #include "sys/netdev.h"
 
@@ -57,18 +58,10 @@ static void keep_queue(void *ctx, const struct netdev_queue *queue)
 {
 	struct network_state *state = ((struct meter *)ctx)->state;
 
-	if (state->nr_queues == state->capacity) {
-		size_t capacity = state->capacity * 2 + 16;
-		void *queues = reallocarray(state->queues, capacity, sizeof(*queue));
-
-		if (!queues) {
-			meter_fail(ctx, -ENOMEM);
-			return;
-		}
-		state->queues = queues;
-		state->capacity = capacity;
-	}
-	state->queues[state->nr_queues++] = *queue;
+	if (array_reserve(state->queues, state->capacity, state->nr_queues + 1))
+		meter_fail(ctx, -ENOMEM);
+	else
+		state->queues[state->nr_queues++] = *queue;
 }
 
 static const struct netdev_queue *find_queue(const struct network_state *state, int index)
