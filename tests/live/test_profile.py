@@ -1,29 +1,20 @@
 # SPDX-License-Identifier: MIT
 """asp-profile, against workloads that know where their own time went."""
-import contextlib
 import os
 import pty
-import signal
 import termios
 from pathlib import Path
 
 import pytest
 from pytest import approx
 
-from harness import ASP, IN_GUEST, WORKLOADS, Process, asp, defer, run, start_asp, wait_until
+from harness import (ASP, IN_GUEST, WORKLOADS, Process, asp, defer, run, start_asp, stopped,
+                     wait_until)
 from profile_support import JSON, let_burn, profile_burn, share, start_burn, total
 
 # Enough samples in a short run for shares to settle, each with its stack.
 FAST = ("-F", 199 if IN_GUEST else 1999, "--exact")
 FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
-
-
-@contextlib.contextmanager
-def stopped(process):
-    process.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, process.pid, os.WSTOPPED)
-    yield
-    process.send_signal(signal.SIGCONT)
 
 
 def assert_covers(done):

@@ -1,10 +1,6 @@
 # SPDX-License-Identifier: MIT
 """For the tests of asp-use: its reports by key, and a made-up machine for it to read."""
-import contextlib
-import signal
-from pathlib import Path
-
-from harness import start_asp, wait_until
+from harness import start_asp, stopped
 
 CPU = "sys/devices/system/cpu"
 STATES = ["user", "nice", "system", "idle", "iowait", "irq", "softirq", "steal"]
@@ -32,14 +28,6 @@ def start_use(*args, **options):
 
 def finish(process):
     return Tables(process.stop().report())
-
-
-@contextlib.contextmanager
-def stopped(process):
-    process.send_signal(signal.SIGSTOP)
-    wait_until(lambda: ") T " in Path(f"/proc/{process.pid}/stat").read_text(), "asp to stop")
-    yield
-    process.send_signal(signal.SIGCONT)
 
 
 class Machine:

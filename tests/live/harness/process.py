@@ -183,3 +183,19 @@ def start_asp(*args, **options):
 def workload(name, *args, **options):
     """Starts one of tests/workloads."""
     return Process(WORKLOADS / name, *args, **options)
+
+
+def state_of(pid):
+    with open(f"/proc/{pid}/stat") as stat:
+        return stat.read().rpartition(")")[2].split()[0]
+
+
+@contextlib.contextmanager
+def stopped(process):
+    """Holds a process still: asp, say, so that it sees what happens only once it is over."""
+    os.kill(process.pid, signal.SIGSTOP)
+    wait_until(lambda: state_of(process.pid) == "T", "the process to stop")
+    try:
+        yield
+    finally:
+        os.kill(process.pid, signal.SIGCONT)
