@@ -275,3 +275,13 @@ def test_a_burst_survives_a_long_window(machine):
     assert tables.one("cpu")["utilization"] == approx(0.1)
     assert tables.resource("cpu")["peak_utilization"] == 1
     assert tables.resource("cpu")["utilization"] < 0.9
+
+
+def test_brackets_mark_a_choice_only_where_the_file_lists_choices(machine, tmp_path):
+    machine.write("sys", {"class/dmi/id/product_name": "Rack 650 -[7X06]-",
+                          "kernel/mm/transparent_hugepage/enabled": "always [madvise] never"})
+    path = tmp_path / "run.asp"
+    asp("use", "--duration", "10ms", "-o", path, under=machine.under)
+    facts = {row["name"]: row["value"]
+             for row in asp("report", path, "--format", "json").rows("host")}
+    assert (facts["product"], facts["transparent_hugepage"]) == ("Rack 650 -[7X06]-", "madvise")

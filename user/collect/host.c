@@ -23,6 +23,7 @@ struct fact {
 	const char *name;
 	const char *path;
 	const char *label;
+	bool lists_choices; /* as in "always [madvise] never", where only the chosen one counts */
 };
 
 static const struct fact facts[] = {
@@ -47,8 +48,8 @@ static const struct fact facts[] = {
 	{ "setting", "spectre_v2", .path = CPU "vulnerabilities/spectre_v2" },
 	{ "setting", "clocksource",
 	  .path = "/sys/devices/system/clocksource/clocksource0/current_clocksource" },
-	{ "setting", "transparent_hugepage",
-	  .path = "/sys/kernel/mm/transparent_hugepage/enabled" },
+	{ "setting", "transparent_hugepage", .path = "/sys/kernel/mm/transparent_hugepage/enabled",
+	  .lists_choices = true },
 	SYSCTL("kernel.numa_balancing", "kernel/numa_balancing"),
 	SYSCTL("kernel.sched_autogroup_enabled", "kernel/sched_autogroup_enabled"),
 	SYSCTL("vm.swappiness", "vm/swappiness"),
@@ -60,10 +61,9 @@ static const struct fact facts[] = {
 	SYSCTL("net.ipv4.tcp_congestion_control", "net/ipv4/tcp_congestion_control"),
 };
 
-/* Of a list of choices, "always [madvise] never", only the chosen one counts. */
-static char *trim(char *value)
+static char *trim(const struct fact *fact, char *value)
 {
-	char *chosen = strchr(value, '[');
+	char *chosen = fact->lists_choices ? strchr(value, '[') : NULL;
 
 	if (chosen)
 		value = chosen + 1;
@@ -81,7 +81,7 @@ static int add_fact(struct run *run, const struct fact *fact)
 	while ((line = strsep(&rest, "\n"))) {
 		if (skip && strncmp(line, fact->label, skip) != 0)
 			continue;
-		line = trim(line + skip + strspn(line + skip, " \t:=\""));
+		line = trim(fact, line + skip + strspn(line + skip, " \t:=\""));
 		return *line ? run_describe(run, fact->group, fact->name, line) : 0;
 	}
 	return 0;
