@@ -47,6 +47,7 @@ def test_every_link_is_a_command_with_help_and_examples():
     ("offcpu --budget 0", "above 0"),
     ("offcpu --stack-bytes 1G", "to 1.00 MiB"),
     ("offcpu --by cpu", "any of pid,"),
+    ("report x --only none", ",use\n"),
     ("offcpu --format xml", "no format is called 'xml'"),
     ("offcpu -o /no/such/waits.svg", "flamegraph.pl"),
     ("runqlat --format folded", "is for stacks"),

@@ -100,6 +100,14 @@ static bool add_each(const char *arg, const char *allowed, void *field,
 	return ok;
 }
 
+/* A list that a macro has made ends in a comma. */
+static int length_of_list(const char *words)
+{
+	int length = (int)strlen(words);
+
+	return length - (length && words[length - 1] == ',');
+}
+
 bool option_value_set(const struct option_def *option, const char *words, const char *arg,
 		      void *field, struct expectation *expected)
 {
@@ -128,7 +136,7 @@ bool option_value_set(const struct option_def *option, const char *words, const 
 		       expect(expected, "positive numbers separated by commas, such as 181,205");
 	case OPTION_WORDS:
 		return add_each(arg, words, field, add_word) ||
-		       expect(expected, "any of %s", words);
+		       expect(expected, "any of %.*s", length_of_list(words), words);
 	case OPTION_CUSTOM:
 		wanted = option->parse(arg, field);
 		return !wanted || expect(expected, "%s", wanted);

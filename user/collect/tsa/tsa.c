@@ -85,11 +85,11 @@ static void tsa_close(void *state)
 const struct collector tsa_collector = {
 	.name = "tsa",
 	.summary = "Each thread's time by state: CPU, queue, swap, I/O, locks or idle",
-	.examples = "  asp-tsa -p 181 5 1        the threads of process 181, over 5 seconds\n"
-		    "  asp-tsa -PT 1             every process, every second\n"
-		    "  asp-tsa -p 181 --locks    contended locks and deadlocks, at Ctrl-C\n"
-		    "  asp-tsa -p 181 --pmu      with each thread's instructions per cycle\n"
-		    "  asp-tsa --by comm -- make a command and its children, by name",
+	.examples = "  asp-tsa -p 181 5 1         the threads of process 181, over 5 seconds\n"
+		    "  asp-tsa -PT 1              every process, every second\n"
+		    "  asp-tsa -p 181 --locks     contended locks and deadlocks, at Ctrl-C\n"
+		    "  asp-tsa -p 181 --pmu       with each thread's instructions per cycle\n"
+		    "  asp-tsa --by comm -- make  a command and its children, by name",
 	.subject = "thread states",
 	.keys = "pid,tid,comm,uid,cgroup,pidns",
 	.flags = TAKES_TARGET | TAKES_BTF | TAKES_INTERVAL,
