@@ -2,6 +2,7 @@
 /* Counts and times system calls as they return, which is when strace -c counts them. */
 #include "growing_hash.bpf.h"
 #include "hist.bpf.h"
+#include "local_rows.bpf.h"
 #include "syscall_abi.bpf.h"
 #include "syscalls.h"
 #include "target.bpf.h"
@@ -31,7 +32,7 @@ struct {
 	__type(value, struct caller);
 } callers SEC(".maps");
 
-PERCPU_TALLY(struct syscalls_local) local_rows SEC(".maps");
+PERCPU_TALLY(syscalls_local) local_rows SEC(".maps");
 GROWING_HASH(struct syscalls_key, struct syscalls_row, 1) shared_rows SEC(".maps");
 RING(4 << 20) overflow SEC(".maps");
 
@@ -83,23 +84,14 @@ static __always_inline __s64 time_in_call(const struct caller *caller, const str
 	return max(ns, 0);
 }
 
-static __always_inline bool keys_equal(const struct syscalls_key *a, const struct syscalls_key *b)
-{
-	__u64 difference = 0;
-
-	for (__u32 i = 0; i < sizeof(*a) / 8; i++)
-		difference |= ((const __u64 *)a)[i] ^ ((const __u64 *)b)[i];
-	return !difference;
-}
-
 /*
- * Hashing the key and locked adds cost more than the rest together, and the threads of a server
- * would all fight over one row. So a row that a thread uses often earns a place on the CPU.
+ * Like local_row(), but the first keys of an epoch are here often those of a process that starts
+ * up. So a row has to earn its place on the CPU, by a thread's using it often.
  */
-static __always_inline struct syscalls_row *local_row(const struct syscalls_key *key,
-						      struct caller *caller)
+static __always_inline struct syscalls_row *earned_row(const struct syscalls_key *key,
+						       struct caller *caller)
 {
-	struct syscalls_local *local = bpf_map_lookup_elem(&local_rows, &(__u32){ key->epoch % 2 });
+	syscalls_local *local = bpf_map_lookup_elem(&local_rows, &(__u32){ key->epoch % 2 });
 	__u32 mixed =
 		(key->call + (key->outcome << 11) + (key->task.pid ^ key->task.tid << 4) * 61) *
 		0x61c88647U;
@@ -108,13 +100,14 @@ static __always_inline struct syscalls_row *local_row(const struct syscalls_key 
 	for (int probe = 0; local && probe < 3; probe++) {
 		barrier_var(place);
 		place %= SYSCALLS_LOCAL_ROWS;
-		if (keys_equal(&local->keys[place], key))
-			return &local->rows[place];
+		if (words_equal((const __u64 *)&local->keys[place], (const __u64 *)key,
+				sizeof(*key) / 8))
+			return &local->values[place];
 		if (!local->keys[place].epoch) {
 			if (!caller || ++caller->shared_calls % PROMOTION_PERIOD)
 				return NULL;
 			local->keys[place] = *key;
-			return &local->rows[place];
+			return &local->values[place];
 		}
 		place++;
 	}
@@ -197,8 +190,7 @@ static __always_inline __u32 outcome_of(struct task_struct *task, long result)
 	return result < 0 && result >= -MAX_ERRNO ? -result : 0;
 }
 
-/* seccomp turns a call away before sys_enter; and a new task's first return is its parent's call.
- */
+/* seccomp refuses a call before sys_enter, and a new task's first return is its parent's call. */
 static __always_inline bool counts_without_entry(struct task_struct *task, struct pt_regs *regs,
 						 const struct caller *caller, long result)
 {
@@ -237,7 +229,7 @@ int BPF_PROG(syscalls_exit, struct pt_regs *regs, long result)
 		return 0;
 	call.returned = call.key.outcome ? 0 : result;
 	describe(&call, task, caller);
-	row = local_row(&call.key, caller);
+	row = earned_row(&call.key, caller);
 	if (row)
 		row_add(row, &call, false);
 	else

@@ -3,6 +3,7 @@
 
 #include "common.h"
 #include "hist_layout.h"
+#include "local_rows.h"
 
 /* A call is its number, plus CALL_COMPAT if it is 32-bit. Absurd numbers share CALL_OTHER. */
 #define CALL_OTHER 1023
@@ -43,11 +44,7 @@ struct syscalls_row {
 	struct raw_hist latency;
 };
 
-/* A CPU's own copies of its busiest rows. One whose epoch is 0 is free. */
-struct syscalls_local {
-	struct syscalls_key keys[SYSCALLS_LOCAL_ROWS];
-	struct syscalls_row rows[SYSCALLS_LOCAL_ROWS];
-};
+typedef LOCAL_ROWS(struct syscalls_key, struct syscalls_row, SYSCALLS_LOCAL_ROWS) syscalls_local;
 
 /* One call, for when there is no room for a row or the call is still going on. */
 struct syscalls_call {

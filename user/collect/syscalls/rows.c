@@ -115,15 +115,15 @@ static int add_batch(struct call_rows *rows, const struct batch *batch)
 		[COL_BYTES] = cell_int_if(rows->traits[batch->key->call] & CALL_MOVES_BYTES,
 					  (int64_t)batch->returned),
 	};
+	int err;
 
 	if (outcome == OUTCOME_UNFINISHED)
 		return add_to(rows, rows->unfinished, batch, unfinished);
-	return add_to(rows, rows->calls, batch, cells)
-		       ?: outcome ? add_to(rows, rows->errors, batch, failure)
-				  : 0;
+	err = add_to(rows, rows->calls, batch, cells);
+	return err || !outcome ? err : add_to(rows, rows->errors, batch, failure);
 }
 
-int call_rows_add_shared(void *ctx, const void *key, const void *value)
+int call_rows_add_row(void *ctx, const void *key, const void *value)
 {
 	const struct syscalls_row *row = value;
 	struct batch batch = { key, &row->label, .untimed = row->untimed,
@@ -131,18 +131,6 @@ int call_rows_add_shared(void *ctx, const void *key, const void *value)
 
 	hist_merge_raw(&batch.latency, &row->latency);
 	return add_batch(ctx, &batch);
-}
-
-int call_rows_add_local(void *ctx, const void *key, const void *value)
-{
-	const struct syscalls_local *local = value;
-	int err = 0;
-
-	for (size_t i = 0; !err && i < SYSCALLS_LOCAL_ROWS; i++) {
-		if (local->keys[i].epoch)
-			err = call_rows_add_shared(ctx, &local->keys[i], &local->rows[i]);
-	}
-	return err;
 }
 
 int call_rows_add_call(void *ctx, const void *record, size_t size)

@@ -20,9 +20,8 @@ struct call_rows {
 /* The first three fields are options; @by is of enum task_field. */
 int call_rows_open(struct call_rows *rows, struct session *session, __u32 by);
 
-/* Callbacks for the per-CPU rows, the shared rows and single calls; @ctx is the call_rows. */
-int call_rows_add_local(void *ctx, const void *key, const void *value);
-int call_rows_add_shared(void *ctx, const void *key, const void *value);
+/* Callbacks for the rows of a tally and for single calls; @ctx is the call_rows. */
+int call_rows_add_row(void *ctx, const void *key, const void *value);
 int call_rows_add_call(void *ctx, const void *record, size_t size);
 
 /* Works out what needs an interval's totals. */

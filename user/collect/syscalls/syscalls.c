@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "collect/syscalls/rows.h"
+#include "collect/tracer/local_rows.h"
 #include "sys/kernel.h"
 
 #include "syscalls.skel.h"
@@ -92,8 +93,9 @@ static int syscalls_read(void *state)
 	if (session_is_over(syscalls->session))
 		err = iterator_run(skel->links.syscalls_pending, sizeof(struct syscalls_call),
 				   call_rows_add_call, rows);
-	err = err ?: tracer_drain(rows->tracer, skel->maps.shared_rows, call_rows_add_shared, rows) ?:
-		     tracer_drain(rows->tracer, skel->maps.local_rows, call_rows_add_local, rows);
+	if (!err)
+		err = local_rows_drain(rows->tracer, skel->maps.local_rows, skel->maps.shared_rows,
+				       call_rows_add_row, rows);
 	call_rows_finish(rows);
 	return err;
 }
