@@ -21,13 +21,7 @@ __u64 accepts_unseen;
 GROWING_HASH(struct accept_key, struct accept_tally, 4096) tallies SEC(".maps");
 
 /* By the socket's address, since a kprobe cannot reach a socket's own storage. */
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, MAX_QUEUED);
-	__type(key, __u64);
-	__type(value, struct queued);
-} queued SEC(".maps");
+GROWING_HASH(__u64, struct queued, MAX_QUEUED) queued SEC(".maps");
 
 static __always_inline struct accept_tally *tally_of(__u64 listener)
 {
@@ -84,8 +78,7 @@ int BPF_PROG(on_state, const struct sock *sk, int from, int to)
 		return 0;
 	if (from == TCP_LISTEN && to == TCP_SYN_RECV)
 		join_queue(sk);
-	/* A socket that has a file was accepted; if it still seems to wait, the hook missed that.
-	 */
+	/* A socket with a file was accepted; if it still seems to wait, the hook missed that. */
 	else if (time_waits && (to == TCP_FIN_WAIT1 || to == TCP_LAST_ACK || to == TCP_CLOSE) &&
 		 sk->sk_socket && !bpf_map_delete_elem(&queued, &sk) && window_epoch())
 		__sync_fetch_and_add(&accepts_unseen, 1);

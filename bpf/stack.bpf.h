@@ -10,7 +10,7 @@
 /* x86-64 functions keep data below the stack pointer. */
 #define STACK_RED_ZONE 128
 
-/* Set by stacker_configure(). */
+/* From stacker_config(). */
 const volatile struct stack_config stack_config;
 
 #if defined(__TARGET_ARCH_x86)

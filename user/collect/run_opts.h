@@ -26,6 +26,16 @@ struct target_opts {
 	const char *cgroup;
 };
 
+static inline bool target_names_tasks(const struct target_opts *target)
+{
+	return target->pids.nr || target->tids.nr || target->command;
+}
+
+static inline bool target_is_whole_machine(const struct target_opts *target)
+{
+	return !target_names_tasks(target) && !target->comm && !target->cgroup;
+}
+
 struct stack_opts {
 	uint64_t bytes;
 	uint64_t max_depth;

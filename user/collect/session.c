@@ -42,6 +42,7 @@ static void instance_free(struct session *session, struct instance *instance)
 	for (size_t i = 0; i < instance->nr_tables; i++)
 		table_free(instance->tables[i]);
 	counts_clear(&instance->lost);
+	counts_clear(&instance->lost_so_far);
 	free(instance->state);
 	instance->state = NULL;
 }
@@ -268,6 +269,11 @@ pid_t session_child(const struct session *session)
 struct span session_span(const struct session *session)
 {
 	return session->span;
+}
+
+double session_seconds(const struct session *session)
+{
+	return (double)(session->span.end_ns - session->span.start_ns) / NSEC_PER_SEC;
 }
 
 bool session_is_over(const struct session *session)

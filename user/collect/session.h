@@ -24,6 +24,8 @@ pid_t session_child(const struct session *session);
 
 /* In start, begins at the window's opening. In stop and read, the interval just ended. */
 struct span session_span(const struct session *session);
+/* In stop and read, the length of the interval just ended. */
+double session_seconds(const struct session *session);
 /* Whether the window has closed, making this read the last. */
 bool session_is_over(const struct session *session);
 /* A monotonic time as a TYPE_TIME cell. */
@@ -47,6 +49,8 @@ int session_watch(struct session *session, int fd);
 
 /* Counts events that went unreported. Call it with 0 too, to show that the cause is watched. */
 int session_lost(struct session *session, const char *cause, uint64_t count);
+/* The same for a counter that only grows: what it has gained since the last call is lost. */
+int session_lost_so_far(struct session *session, const char *cause, uint64_t total);
 
 /* Gives the one line that says what failed and how to put it right. Returns @err. */
 int session_fail(struct session *session, int err, const char *fmt, ...) PRINTF_LIKE(3, 4);

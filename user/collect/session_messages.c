@@ -78,6 +78,15 @@ int session_lost(struct session *session, const char *cause, uint64_t count)
 		       ?: counts_add(&session->lost, cause, count);
 }
 
+int session_lost_so_far(struct session *session, const char *cause, uint64_t total)
+{
+	struct counts *totals = &session->current->lost_so_far;
+	const struct count *before = counts_find(totals, cause);
+	uint64_t gain = total - (before ? before->value : 0);
+
+	return counts_add(totals, cause, gain) ?: session_lost(session, cause, gain);
+}
+
 void session_closing_line(const struct session *session, char *line, size_t size)
 {
 	FILE *file = fmemopen(line, size, "w");

@@ -23,7 +23,8 @@ struct instance {
 	uint32_t sources; /* a bit for each instance that it uses */
 	struct table *tables[MAX_TABLES];
 	size_t nr_tables;
-	struct counts lost; /* in this interval */
+	struct counts lost;        /* in this interval */
+	struct counts lost_so_far; /* the totals last given to session_lost_so_far() */
 	char verdict[MESSAGE_SIZE];
 };
 

@@ -18,7 +18,6 @@ struct stacker {
 	struct resolver *resolver;
 	uint64_t learning_ns;
 	bool wakers;
-	__u64 mappings_lost;
 	const struct frame *delimiter;
 	const struct frame **frames;
 
@@ -198,8 +197,7 @@ static int stacker_load(void *state)
 		.max_depth = stacker->opts->max_depth,
 		.pids = target->pids.ids,
 		.nr_pids = only_pids ? target->pids.nr : 0,
-		.whole_machine = !target->pids.nr && !target->tids.nr && !target->command &&
-				 !target->comm && !target->cgroup,
+		.whole_machine = target_is_whole_machine(target),
 		.kernel_only = stacker->opts->kernel_only,
 		.clock_offset_ns = (int64_t)tracer_to_kernel_time(stacker->tracer, 0),
 		.kernel_symbol = tracer_kernel_symbol,
@@ -246,10 +244,8 @@ static int stacker_poll(void *state)
 static int stacker_read(void *state)
 {
 	struct stacker *stacker = state;
-	__u64 news = resolver_lost(stacker->resolver) - stacker->mappings_lost;
 
-	stacker->mappings_lost += news;
-	return session_lost(stacker->session, "mappings", news);
+	return session_lost_so_far(stacker->session, "mappings", resolver_lost(stacker->resolver));
 }
 
 static void stacker_close(void *state)

@@ -42,10 +42,11 @@ bool cpu_mask_parse(const char *text, struct cpu_mask *mask)
 int cpu_mask_online(struct cpu_mask *mask)
 {
 	struct sysfs_line line;
+	int err = sysfs_read(&line, "/sys/devices/system/cpu/online");
 
-	return sysfs_read(&line, "/sys/devices/system/cpu/online")
-		       ?: cpu_mask_parse(line.text, mask) ? 0
-							  : -EINVAL;
+	if (err)
+		return err;
+	return cpu_mask_parse(line.text, mask) ? 0 : -EINVAL;
 }
 
 bool cpu_mask_has(const struct cpu_mask *mask, int cpu)

@@ -30,10 +30,9 @@ static int biolat_open(void *state, struct session *session)
 		biolat_devices_open(biolat) ?: biolat_stacks_open(biolat);
 }
 
-static bool has_target(const struct target_opts *target)
+static bool has_target(const struct biolat *biolat)
 {
-	return target->pids.nr || target->tids.nr || target->command || target->comm ||
-	       target->cgroup;
+	return !target_is_whole_machine(&session_opts(biolat->session)->target);
 }
 
 static struct biolat_config config_of(const struct biolat *biolat)
@@ -51,8 +50,7 @@ static struct biolat_config config_of(const struct biolat *biolat)
 		.slot_mask = kernel_feature_allowed("request_slots") ? NR_SLOTS - 1 : 0,
 		.list_slow = list_slow,
 		.with_total = biolat->queued,
-		.with_owners = biolat->by || list_slow ||
-			       has_target(&session_opts(biolat->session)->target),
+		.with_owners = biolat->by || list_slow || has_target(biolat),
 		.with_stacks = biolat->with_stacks,
 	};
 }
@@ -125,7 +123,7 @@ static void explain_silence(struct biolat *biolat)
 	biolat->saw_requests |= biolat->disks->nr_rows > 0;
 	if (biolat->saw_requests || !session_is_over(biolat->session))
 		return;
-	if (has_target(&session_opts(biolat->session)->target))
+	if (has_target(biolat))
 		session_hint(biolat->session, "no request of the target completed; "
 					      "kernel threads submit buffered writes, later");
 	else
@@ -134,22 +132,26 @@ static void explain_silence(struct biolat *biolat)
 
 static int report_losses(struct biolat *biolat)
 {
-	__u64 before = biolat->unknown_reported;
+	__u64 unknown = biolat->skel->bss->unknown_submitters;
+	int err = session_lost(biolat->session, "untimed", 0);
 
-	biolat->unknown_reported = biolat->skel->bss->unknown_submitters;
-	return session_lost(biolat->session, "untimed", 0)
-		       ?: session_lost(biolat->session, "unknown_submitter",
-				       biolat->unknown_reported - before);
+	return err ?: session_lost_so_far(biolat->session, "unknown_submitter", unknown);
+}
+
+static int drain_rows(struct biolat *biolat)
+{
+	const struct biolat_bpf *skel = biolat->skel;
+	struct tracer *tracer = biolat->tracer;
+	int err = tracer_drain(tracer, skel->maps.local_rows, biolat_add_local, biolat);
+
+	err = err ?: tracer_drain(tracer, skel->maps.shared_rows, biolat_add_shared, biolat);
+	return err ?: tracer_drain(tracer, skel->maps.reserve_rows, biolat_add_shared, biolat);
 }
 
 static int biolat_read(void *state)
 {
 	struct biolat *biolat = state;
-	struct tracer *tracer = biolat->tracer;
-	int err = report_losses(biolat) ?:
-		  tracer_drain(tracer, biolat->skel->maps.local_rows, biolat_add_local, biolat) ?:
-		  tracer_drain(tracer, biolat->skel->maps.shared_rows, biolat_add_shared, biolat) ?:
- tracer_drain(tracer, biolat->skel->maps.reserve_rows, biolat_add_shared, biolat);
+	int err = report_losses(biolat) ?: drain_rows(biolat);
 
 	biolat_set_rates(biolat);
 	explain_silence(biolat);

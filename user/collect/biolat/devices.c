@@ -64,22 +64,18 @@ static int remember(void *ctx, const struct block_disk *disk)
 static int report_if_used(void *ctx, const struct block_disk *disk)
 {
 	struct biolat *biolat = ctx;
-	uint64_t before = 0;
+	const struct count *before = counts_find(&biolat->bios_before, disk->name);
+	/* A lower count is that of a new device under an old name. */
+	uint64_t ios = disk->ios - (before && before->value <= disk->ios ? before->value : 0);
 	struct cell cells[NR_UNM_COLUMNS] = {
 		[UNM_DISK] = cell_text(disk->name),
 		[UNM_NAME] = cell_text(*disk->label ? disk->label : NULL),
+		[UNM_IOS] = cell_int((int64_t)ios),
 		[UNM_BELOW] = cell_text(*disk->below ? disk->below : NULL),
 	};
+	int err = remember(&biolat->bios_seen, disk);
 
-	for (size_t i = 0; i < biolat->bios_before.nr; i++) {
-		if (!strcmp(biolat->bios_before.items[i].name, disk->name))
-			before = biolat->bios_before.items[i].value;
-	}
-	/* A lower count is that of a new device under an old name. */
-	cells[UNM_IOS] = cell_int((int64_t)(disk->ios - (disk->ios < before ? 0 : before)));
-	return remember(&biolat->bios_seen, disk)
-		       ?: cells[UNM_IOS].integer ? table_add(biolat->unmeasured, cells)
-						 : 0;
+	return err || !ios ? err : table_add(biolat->unmeasured, cells);
 }
 
 int biolat_devices_start(struct biolat *biolat)

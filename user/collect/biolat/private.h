@@ -28,10 +28,9 @@ struct biolat {
 
 	struct counts bios_seen; /* by each device without requests, up to the last report */
 	struct counts bios_before;
-	struct counts
-		busy_disks; /* with I/O in flight at the last check, and what each had ended */
+	/* Those with I/O in flight at the last check, and how much each had completed. */
+	struct counts busy_disks;
 	uint64_t next_stall_check_ns;
-	__u64 unknown_reported;
 	bool saw_requests;
 	double stack_period;
 	uint64_t budget_reviews;

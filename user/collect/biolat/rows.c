@@ -177,8 +177,7 @@ int biolat_add_shared(void *ctx, const void *key, const void *value)
 
 void biolat_set_rates(struct biolat *biolat)
 {
-	struct span span = session_span(biolat->session);
-	double seconds = (double)(span.end_ns - span.start_ns) / NSEC_PER_SEC;
+	double seconds = session_seconds(biolat->session);
 
 	for (size_t i = 0; i < biolat->disks->nr_rows; i++) {
 		struct cell *row = biolat->disks->rows[i];

@@ -23,16 +23,13 @@ static int check_disk(void *ctx, const char *name, uint64_t ios)
 {
 	struct check *check = ctx;
 	struct biolat *biolat = check->biolat;
+	const struct count *before = counts_find(&check->before, name);
 
-	for (size_t i = 0; i < check->before.nr; i++) {
-		const struct count *before = &check->before.items[i];
-
-		if (before->value == ios && !strcmp(before->name, name) && is_traced(biolat, name))
-			session_hint(biolat->session,
-				     "%s had I/O in flight and completed none for a second; "
-				     "asp-offcpu --state io shows who waits",
-				     name);
-	}
+	if (before && before->value == ios && is_traced(biolat, name))
+		session_hint(biolat->session,
+			     "%s had I/O in flight and completed none for a second; "
+			     "asp-offcpu --state io shows who waits",
+			     name);
 	return counts_add(&biolat->busy_disks, name, ios);
 }
 

@@ -21,7 +21,6 @@ struct accept {
 	struct sockets *sockets;
 	struct accept_bpf *skel;
 	struct table *table;
-	__u64 unseen_reported;
 };
 
 enum {
@@ -187,23 +186,22 @@ static int add_listener(void *ctx, const struct listener_report *listener)
 
 static int report_unseen(struct accept *accept)
 {
-	__u64 unseen = accept->skel->bss->accepts_unseen - accept->unseen_reported;
+	__u64 unseen = accept->skel->bss->accepts_unseen;
 
-	accept->unseen_reported += unseen;
 	if (unseen)
 		session_hint(
 			accept->session,
 			"some connections were accepted unseen, as by io_uring, and have no wait");
-	return accept->no_wait ? 0 : session_lost(accept->session, "accept_unseen", unseen);
+	return accept->no_wait ? 0 : session_lost_so_far(accept->session, "accept_unseen", unseen);
 }
 
 static int accept_read(void *state)
 {
 	struct accept *accept = state;
+	int err = tracer_drain(accept->tracer, accept->skel->maps.tallies, add_tally, accept);
 
-	return tracer_drain(accept->tracer, accept->skel->maps.tallies, add_tally, accept)
-		       ?: listener_set_visit(sockets_listeners(accept->sockets), add_listener, accept)
-		       ?: report_unseen(accept);
+	err = err ?: listener_set_visit(sockets_listeners(accept->sockets), add_listener, accept);
+	return err ?: report_unseen(accept);
 }
 
 static void accept_close(void *state)

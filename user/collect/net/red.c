@@ -68,18 +68,19 @@ static int red_load(void *state)
 {
 	struct red *red = state;
 	__u32 size = task_fields_asked(red->session) ? OWNER_TALLIES : SERVICE_TALLIES;
+	int err;
 
 	red->skel = red_bpf__open_opts(tracer_open_opts(red->tracer));
 	if (!red->skel)
 		return -errno;
-	return bpf_map__set_max_entries(red->skel->maps.tallies, size)
-		       ?: sockets_load(red->sockets, red->skel->skeleton) ?: sockets_walk_listeners(red->sockets, red->skel->progs.trace_port);
+	err = bpf_map__set_max_entries(red->skel->maps.tallies, size);
+	err = err ?: sockets_load(red->sockets, red->skel->skeleton);
+	return err ?: sockets_walk_listeners(red->sockets, red->skel->progs.trace_port);
 }
 
 static int add_row(struct red *red, __u32 netns, __u32 port, const struct service_tally *tally)
 {
-	struct span span = session_span(red->session);
-	double seconds = (double)(span.end_ns - span.start_ns) / NSEC_PER_SEC;
+	double seconds = session_seconds(red->session);
 	struct cell cells[NR_COLUMNS] = {};
 	struct counts causes = {};
 	struct hist duration = {};
@@ -121,10 +122,14 @@ static int red_read(void *state)
 {
 	struct red *red = state;
 	const struct bpf_map *tallies = red->skel->maps.tallies;
+	struct tracer *tracer = red->tracer;
+	int err;
 
-	return local_rows_drain(red->tracer, red->skel->maps.receive_rows, tallies, add_tally, red)
-	?: local_rows_drain(red->tracer, red->skel->maps.transmit_rows, tallies, add_tally, red)
-		       ?: listener_set_visit(sockets_listeners(red->sockets), add_listener, red);
+	err = local_rows_drain(tracer, red->skel->maps.receive_rows, tallies, add_tally, red);
+	if (!err)
+		err = local_rows_drain(tracer, red->skel->maps.transmit_rows, tallies, add_tally,
+				       red);
+	return err ?: listener_set_visit(sockets_listeners(red->sockets), add_listener, red);
 }
 
 static void red_close(void *state)

@@ -144,10 +144,12 @@ static int sockets_load_own(void *state)
 	sockets->skel = skel;
 	skel->rodata->track_connections = sockets->needs & NEED_CONNECTIONS;
 	skel->rodata->report_listeners = sockets->needs & NEED_LISTENERS;
-	err = bpf_map__set_max_entries(skel->maps.asp_old_sockets, skel->rodata->track_connections ? max_open_sockets() : 1)
-	?: tracer_load(sockets->tracer, skel->skeleton)
-		      ?: tracer_watch_ring(sockets->tracer, skel->maps.closed_listeners, take_state,
-					   &sockets->listeners);
+	err = bpf_map__set_max_entries(skel->maps.asp_old_sockets,
+				       skel->rodata->track_connections ? max_open_sockets() : 1);
+	err = err ?: tracer_load(sockets->tracer, skel->skeleton);
+	if (!err)
+		err = tracer_watch_ring(sockets->tracer, skel->maps.closed_listeners, take_state,
+					&sockets->listeners);
 	if (err)
 		return err;
 	err = scan_files(sockets) ?: iterator_run(skel->links.find_unheld, 0, NULL, NULL);

@@ -119,10 +119,12 @@ static int tcpretrans_read(void *state)
 {
 	struct tcpretrans *retrans = state;
 	struct tracer *tracer = retrans->tables.tracer;
-	int err;
+	int err = tcpretrans_poll(retrans);
 
-	err = tcpretrans_poll(retrans) ?: tracer_drain(tracer, retrans->skel->maps.flows, add_flow, &retrans->tables)
-	?: tracer_drain(tracer, retrans->skel->maps.other_flows, add_other_flows, retrans);
+	err = err ?: tracer_drain(tracer, retrans->skel->maps.flows, add_flow, &retrans->tables);
+	err = err
+		      ?: tracer_drain(tracer, retrans->skel->maps.other_flows, add_other_flows,
+				      retrans);
 	session_verdict(retrans->session, "%" PRIu64 " segments retransmitted",
 			retrans->tables.segments);
 	return err;

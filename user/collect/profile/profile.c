@@ -26,7 +26,6 @@ struct profile {
 
 	uint64_t budget_reviews; /* that have been acted on */
 	uint64_t nr_taken[2];    /* by epoch % 2 */
-	struct profile_gaps gaps_reported;
 };
 
 static const char *parse_cpus(const char *arg, void *field)
@@ -88,7 +87,8 @@ static int profile_open(void *state, struct session *session)
 	profile->session = session;
 	request->ipc = session_opts(session)->pmu;
 	err = plan_make(&profile->plan, request, session);
-	err = err ?: tracer_get(session, &profile->tracer) ?: stacker_get(session, &profile->stacker);
+	err = err ?: tracer_get(session, &profile->tracer);
+	err = err ?: stacker_get(session, &profile->stacker);
 	err = err
 		      ?: profile_tables_open(&profile->tables, session, &profile->plan,
 					     profile->sort_by_total);
@@ -166,16 +166,14 @@ static int profile_poll(void *state)
 
 static int report_gaps(struct profile *profile)
 {
-	struct profile_gaps before = profile->gaps_reported, now = profile->skel->bss->gaps;
+	struct profile_gaps gaps = profile->skel->bss->gaps;
+	int err = session_lost_so_far(profile->session, "missed", gaps.missed);
 
-	profile->gaps_reported = now;
-	if (now.throttled)
+	if (gaps.throttled)
 		session_hint(
 			profile->session,
 			"the kernel paused sampling, which went past kernel.perf_event_max_sample_rate; raise -c or lower -F");
-	return session_lost(profile->session, "missed", now.missed - before.missed)
-		       ?: session_lost(profile->session, "throttled",
-				       now.throttled - before.throttled);
+	return err ?: session_lost_so_far(profile->session, "throttled", gaps.throttled);
 }
 
 static int take_skipped(void *ctx, const void *key, const void *value)

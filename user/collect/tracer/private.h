@@ -42,8 +42,6 @@ struct tracer {
 	size_t nr_objects;
 	struct ring_reader *rings[MAX_RINGS];
 	size_t nr_rings;
-	__u64 lost[NR_LOST_CAUSES];
-	__u64 recursion_misses;
 };
 
 /* types.c */

@@ -25,7 +25,7 @@ int target_open(struct tracer *tracer)
 	int err;
 
 	config->by = task_fields_asked(tracer->session);
-	config->marked_only = opts->pids.nr || opts->tids.nr || opts->command;
+	config->marked_only = target_names_tasks(opts);
 	if (opts->comm)
 		match_comm(config, opts->comm);
 	if (!opts->cgroup)

@@ -130,28 +130,17 @@ static __u64 count_recursion_misses(const struct tracer *tracer)
 	return misses;
 }
 
-static int report_loss(struct tracer *tracer, const char *cause, __u64 total, __u64 *reported)
-{
-	__u64 news = total - *reported;
-
-	*reported = total;
-	return session_lost(tracer->session, cause, news);
-}
-
 static int report_losses(struct tracer *tracer)
 {
-	int err = 0;
-
-	for (__u32 cause = 0; !err && cause < NR_LOST_CAUSES; cause++) {
+	for (__u32 cause = 0; cause < NR_LOST_CAUSES; cause++) {
 		__u64 total = 0;
+		int err = map_visit(tracer->skel->maps.asp_lost, &cause, add_count, &total);
 
-		err = map_visit(tracer->skel->maps.asp_lost, &cause, add_count, &total)
-			      ?: report_loss(tracer, lost_causes[cause], total,
-					     &tracer->lost[cause]);
+		err = err ?: session_lost_so_far(tracer->session, lost_causes[cause], total);
+		if (err)
+			return err;
 	}
-	return err
-		       ?: report_loss(tracer, "recursion", count_recursion_misses(tracer),
-				      &tracer->recursion_misses);
+	return session_lost_so_far(tracer->session, "recursion", count_recursion_misses(tracer));
 }
 
 static int log_to_stderr(enum libbpf_print_level level, const char *fmt, va_list args)

@@ -160,8 +160,7 @@ static int add_cycle(struct table *table, struct lock_node *node)
 	return err;
 }
 
-/* Sums rows of waits per thread in their column @by: the TID, its name and the time, longest first.
- */
+/* Sums @rows of waits by the thread in their column @by: TID, name and time, longest first. */
 static struct table *rank_threads(struct cell *const *rows, size_t nr, int by)
 {
 	static const struct column columns[] = {

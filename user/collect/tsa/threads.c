@@ -98,8 +98,7 @@ static bool is_bystander(const struct session *session, const struct state_times
 {
 	const struct target_opts *target = &session_opts(session)->target;
 
-	return !times->time_ns[TIME_EXECUTING] && !target->pids.nr && !target->tids.nr &&
-	       !target->command && !target->comm && !target->cgroup;
+	return !times->time_ns[TIME_EXECUTING] && target_is_whole_machine(target);
 }
 
 uint64_t thread_busy_ns(const struct session *session, const struct state_times *times, int kind)
@@ -110,8 +109,7 @@ uint64_t thread_busy_ns(const struct session *session, const struct state_times 
 	return times->time_ns[kind];
 }
 
-/* Where no tick fell in the interval, goes by the thread's whole life, and then as the kernel does.
- */
+/* With no tick in the interval, goes by the thread's life; with none at all, it is user time. */
 static double system_share(const struct thread_summary *summary)
 {
 	double user = (double)summary->times.states.meters[METER_USER_NS];
