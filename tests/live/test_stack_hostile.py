@@ -318,6 +318,20 @@ def test_file_system_that_does_not_answer():
     assert_whole(stacks(result, "third", comm="stack_shapes"), "main", "serve")
 
 
+def peak_megabytes(process):
+    return int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) >> 10
+
+
+@pytest.mark.unsanitized
+def test_children_of_a_process_with_countless_mappings_take_bounded_memory():
+    tracer = start_asp(*EVERY_SLEEP, "--interval", "100ms", "--", WORKLOADS / "stack_loader")
+    before = peak_megabytes(tracer)
+    tracer.send("swarm\njit")
+    wait_until(lambda: '"enter_jit"' in tracer.out.text(), "a stack from after the forks")
+    assert peak_megabytes(tracer) - before < 128
+    tracer.wait()
+
+
 def descriptors_of(pid):
     return len(os.listdir(f"/proc/{pid}/fd"))
 

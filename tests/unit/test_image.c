@@ -9,12 +9,17 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include <cmocka.h>
 
 #include "stack/image.h"
+#include "stack/mapped_file.h"
+#include "stack/site.h"
+
+#define MAX_VISITS 20000
 
 struct copy {
 	uint8_t *bytes;
@@ -90,6 +95,40 @@ static void a_loaded_file_is_not_read_again(void **state)
 	assert_string_equal(symtab_name(&image->symtab, symbol), "copy_self");
 	assert_true(has_rule(image, own_address(image)));
 	image_put(image);
+}
+
+static int reads_until_cut = -1;
+
+/* Takes the C library's place, for libelf too. */
+ssize_t pread(int fd, void *buffer, size_t size, off_t offset)
+{
+	if (fd >= 0 && reads_until_cut >= 0 && !reads_until_cut--)
+		assert_int_equal(ftruncate(fd, offset + size / 2), 0);
+	return syscall(SYS_pread64, fd, buffer, size, offset);
+}
+
+static void a_file_may_be_cut_short_at_any_read(void **state)
+{
+	int cuts = 0, named = 0;
+
+	for (; reads_until_cut < 0; cuts++) {
+		struct copy copy = copy_self();
+		const struct symbol *symbol;
+		struct image *image;
+
+		reads_until_cut = cuts;
+		image = load(&copy, copy.size);
+		symbol = image ? symtab_find(&image->symtab, own_address(image)) : NULL;
+		if (symbol) {
+			assert_string_equal(symtab_name(&image->symtab, symbol), "copy_self");
+			has_rule(image, own_address(image));
+			named++;
+		}
+		image_put(image);
+	}
+	reads_until_cut = -1;
+	assert_true(cuts > 20);
+	assert_in_range(named, 1, cuts - 10);
 }
 
 static void enormous_sections_are_not_read(void **state)
@@ -195,6 +234,64 @@ static void slow_unwind_tables_are_not_used(void **state)
 	assert_false(is_table_used("zS", copy, 4097));
 	assert_false(is_table_used("zS", DW_CFA_nop, 128 << 10));
 	assert_false(is_table_used("zSSSSSSSSSSSSSSSSSSSS", copy, 1));
+}
+
+/* Visits one place after another in @image, until @is_given_up says so of one. */
+static size_t visits_until(struct image *image, bool (*is_given_up)(const struct site *))
+{
+	struct site_cache *cache = calloc(1, sizeof(*cache));
+	const struct mapping mapping = { .file = calloc(1, sizeof(struct mapped_file) + 1),
+					 .image = image };
+	size_t visits = 0;
+
+	cache->pool = stack_pool_new();
+	image->serial = 1;
+	image->entry = 0;
+	image->segments[0].size = MAX_VISITS;
+	while (visits < MAX_VISITS && !is_given_up(site_cache_find(cache, &mapping, visits)))
+		visits++;
+	site_cache_clear(cache);
+	stack_pool_free(cache->pool);
+	free(cache);
+	free(mapping.file);
+	image_put(image);
+	return visits;
+}
+
+static bool has_no_rule(const struct site *site)
+{
+	return site->rule.kind == RULE_NONE;
+}
+
+static void rules_that_are_each_a_little_slow_are_given_up(void **state)
+{
+	const size_t size = 255 << 10;
+	const uint32_t head[] = { 12, 0, 0x78010001, 16, size - 20, 20, 0, 0, MAX_VISITS, 0 };
+	uint8_t *table = memset(malloc(size), DW_CFA_restore | 1, size), *at = table + sizeof(head);
+
+	memcpy(table, head, sizeof(head));
+	at = mempcpy(at, (uint8_t[]){ DW_CFA_undefined, 0xff, 0x01 }, 3);
+	for (int i = 0; i < 4096; i++)
+		at = mempcpy(at, (uint8_t[]){ DW_CFA_remember_state, DW_CFA_restore_state }, 2);
+	assert_in_range(visits_until(load_with(".eh_frame", table, size, size), has_no_rule), 1,
+			MAX_VISITS - 1);
+	free(table);
+}
+
+static bool is_mangled(const struct site *site)
+{
+	return !strncmp(site->frame->name, "_R", 2);
+}
+
+/* 62^4 lifetimes are counted in time, and none is printed. A newer libiberty may refuse them. */
+static void names_that_are_each_a_little_slow_are_given_up(void **state)
+{
+	static const char name[] = "_RNvC1a1bINvC1c1dFGZZZZ_EuE";
+	struct image *image = calloc(1, sizeof(*image));
+
+	*image = (struct image){ .refs = 1, .nr_segments = 1 };
+	symtab_add(&image->symtab, 0, MAX_VISITS, SYMBOL_GLOBAL, name, strlen(name));
+	assert_true(visits_until(image, is_mangled) < MAX_VISITS);
 }
 
 /* Gives the name .debug_frame, and a packed table of @size bytes, to a section that has room. */
@@ -320,11 +417,14 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_loaded_file_is_not_read_again),
+		cmocka_unit_test(a_file_may_be_cut_short_at_any_read),
 		cmocka_unit_test(enormous_sections_are_not_read),
 		cmocka_unit_test(a_billion_sections_are_refused),
 		cmocka_unit_test(padded_sections_are_not_held),
 		cmocka_unit_test(strings_without_an_end_are_not_searched),
 		cmocka_unit_test(slow_unwind_tables_are_not_used),
+		cmocka_unit_test(rules_that_are_each_a_little_slow_are_given_up),
+		cmocka_unit_test(names_that_are_each_a_little_slow_are_given_up),
 		cmocka_unit_test(a_table_that_expands_hugely_stays_packed),
 		cmocka_unit_test(greedy_unwind_tables_are_not_used),
 		cmocka_unit_test(a_misleading_index_is_ignored),

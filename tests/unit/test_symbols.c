@@ -83,7 +83,7 @@ static void names_are_demangled_without_arguments_or_hashes(void **state)
 	char buffer[DEMANGLED_SIZE];
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		assert_string_equal(demangle(cases[i][0], buffer), cases[i][1]);
+		assert_string_equal(demangle(cases[i][0], buffer, &(uint64_t){ 0 }), cases[i][1]);
 }
 
 /* Each argument is a pair of the one before, so the last would print 2^33 names. */
@@ -95,7 +95,7 @@ static void an_exploding_name_is_cut(void **state)
 	for (const char *id = "123456789ABCDEFGHIJKLMNOPQRSTUVWX"; *id; id++)
 		len += snprintf(name + len, sizeof(name) - len, "S0_IS%c_S%c_E", *id, *id);
 	snprintf(name + len, sizeof(name) - len, "Evv");
-	assert_int_equal(strlen(demangle(name, buffer)), DEMANGLED_SIZE - 1);
+	assert_int_equal(strlen(demangle(name, buffer, &(uint64_t){ 0 })), DEMANGLED_SIZE - 1);
 }
 
 /* 62^10 lifetimes, in a part of the name that is parsed but not printed. */
@@ -103,7 +103,7 @@ static void an_endless_name_is_given_up(void **state)
 {
 	static const char name[] = "_RNvC1a1bINvC1c1dFGZZZZZZZZZZ_EuE";
 	char buffer[DEMANGLED_SIZE];
-	const char *result = demangle(name, buffer);
+	const char *result = demangle(name, buffer, &(uint64_t){ 0 });
 
 	/* A libiberty that knows this trick rejects the name instead. */
 	assert_true(!result || result == name);

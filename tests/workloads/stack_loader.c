@@ -7,6 +7,7 @@
  *   run         sleeps in it
  *   close       unloads it
  *   jit         sleeps below the generated code
+ *   swarm       maps and unmaps code at many addresses, then forks many children
  *   exit        the same, then exits at once
  */
 #include <dlfcn.h>
@@ -14,6 +15,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 #include "stack_nap.h"
 
@@ -58,6 +60,24 @@ FRAME void enter_jit(char *code)
 	NO_TAIL_CALL();
 }
 
+static void swarm(void)
+{
+	const size_t places = 16000, page = getpagesize(), size = 2 * places * page;
+	char *area = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	for (size_t i = 0; i < places; i++) {
+		mprotect(area + 2 * i * page, page, PROT_READ | PROT_EXEC);
+		if (i % 500 == 0)
+			nap(); /* or the tracer would lose the reports, and forget them all */
+	}
+	munmap(area, size);
+	for (int i = 0; i < 500; i++) {
+		if (!fork())
+			_exit(0);
+		wait(NULL);
+	}
+}
+
 int main(void)
 {
 	char line[4096], *code = generate();
@@ -78,6 +98,8 @@ int main(void)
 		} else if (!strcmp(line, "close")) {
 			if (!plugin || dlclose(plugin))
 				return 1;
+		} else if (!strcmp(line, "swarm")) {
+			swarm();
 		} else {
 			enter_jit(code);
 		}

@@ -19,6 +19,7 @@
 
 struct demangling {
 	jmp_buf full;
+	uint64_t cost_ns;
 	size_t len;
 	char text[DEMANGLED_SIZE];
 	char name[];
@@ -36,10 +37,8 @@ static void append(const char *text, size_t len, void *arg)
 		longjmp(job->full, 1);
 }
 
-static int demangling_run(void *arg)
+static int try_languages(struct demangling *job)
 {
-	struct demangling *job = arg;
-
 	if (setjmp(job->full))
 		return 0;
 	/* Rust goes first, since its legacy names are valid C++ ones too. */
@@ -49,7 +48,17 @@ static int demangling_run(void *arg)
 	return cplus_demangle_v3_callback(job->name, DMGL_NO_OPTS, append, job) ? 0 : -EINVAL;
 }
 
-const char *demangle(const char *name, char buffer[DEMANGLED_SIZE])
+static int demangling_run(void *arg)
+{
+	uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	struct demangling *job = arg;
+	int err = try_languages(job);
+
+	job->cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+	return err;
+}
+
+const char *demangle(const char *name, char buffer[DEMANGLED_SIZE], uint64_t *cost_ns)
 {
 	size_t len = strcspn(name, "@"); /* PLT_SUFFIX is no part of the mangling */
 	struct demangling *job;
@@ -65,6 +74,7 @@ const char *demangle(const char *name, char buffer[DEMANGLED_SIZE])
 	err = deadline_run(demangling_run, free, job, PATIENCE_NS);
 	if (err == -ETIME)
 		return NULL;
+	*cost_ns += job->cost_ns;
 	if (!err && job->len) {
 		snprintf(buffer, DEMANGLED_SIZE, "%.*s%s", (int)job->len, job->text, name + len);
 		name = buffer;

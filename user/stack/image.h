@@ -21,7 +21,8 @@ struct image {
 	size_t nr_segments;
 	struct symtab symtab;
 	struct cfi eh_frame, debug_frame;
-	bool hostile; /* has a name made to hang the demangler, so the rest stay mangled */
+	/* CPU time beyond what a compiler's output would take. Past a limit they go unused. */
+	uint64_t names_overrun_ns, rules_overrun_ns;
 	void *memory; /* the copy that it was loaded from, if not a file */
 };
 

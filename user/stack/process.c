@@ -11,6 +11,8 @@
 
 #define SWEEP_NS NSEC_PER_SEC
 #define RELIST_NS (100 * NSEC_PER_MSEC)
+#define MAX_SPACE_BYTES (64 << 20)
+#define FEW_MAPPINGS 64
 
 static struct process *find(struct processes *processes, pid_t pid)
 {
@@ -72,19 +74,28 @@ static int start_afresh(struct process *process, uint64_t time_ns, bool complete
 	return space_unmap_all(&process->space, time_ns);
 }
 
+/* Unmapping goes unreported, so a small process that forks fast can have a huge space here. */
+static bool may_copy(const struct processes *processes, const struct space *space)
+{
+	return space->live.count <= FEW_MAPPINGS || processes->space_bytes < MAX_SPACE_BYTES;
+}
+
 static int take_fork(struct processes *processes, struct process *child,
 		     const struct change *change)
 {
 	const struct process *parent = find(processes, change->parent);
-	int err = start_afresh(child, change->time_ns, parent && parent->complete);
+	bool inherits = parent && parent != child && may_copy(processes, &parent->space);
+	int err = start_afresh(child, change->time_ns, inherits && parent->complete);
 
 	child->ids.parent = change->parent;
 	child->sweeps_gone = 0;
 	child->wanted = parent && parent->wanted;
 	child->backoff = parent ? parent->backoff : (struct backoff){};
-	if (err || !parent || parent == child)
+	if (err || !inherits)
 		return err;
-	return space_inherit(&child->space, &parent->space, change->time_ns);
+	err = space_inherit(&child->space, &parent->space, change->time_ns);
+	processes->space_bytes += space_bytes(&child->space);
+	return err;
 }
 
 /* Anything may have happened in a gap. No name is better than one from a stale mapping. */
@@ -188,10 +199,11 @@ static void sweep(struct processes *processes)
 
 	memmove(sweeps + 1, sweeps, (PROCESS_GRACE_SWEEPS - 1) * sizeof(*sweeps));
 	sweeps[0] = processes->drained_ns;
+	processes->space_bytes = 0;
 	HASH_ITER(hh, processes->by_pid, process, next) {
 		space_forget_before(&process->space, horizon);
-		/* Asking is surer than exit records: they may be lost, and threads outlive leaders.
-		 */
+		processes->space_bytes += space_bytes(&process->space);
+		/* Surer than exit records, which may be lost; and threads outlive leaders. */
 		if (!process->sweeps_gone && (!kill(process->ids.pid, 0) || errno != ESRCH))
 			continue;
 		if (++process->sweeps_gone > PROCESS_GRACE_SWEEPS)

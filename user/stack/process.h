@@ -34,6 +34,7 @@ struct processes {
 	struct sideband *sideband;
 	struct mapped_files files;
 	size_t perf_map_bytes;
+	size_t space_bytes; /* as of the last sweep, and what has been inherited since */
 	struct hints *hints;
 	uint64_t drained_ns;
 	uint64_t gap_end_ns;

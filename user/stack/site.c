@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "stack/demangle.h"
 #include "stack/image.h"
@@ -13,7 +14,10 @@
 #define ENTRY_CODE_BYTES 96
 /* glibc leaves the instructions between clone's system call and the new thread's code bare. */
 #define CLONE_RETURN_BYTES 8
-/* Each has cost a wait, and left a thread spinning in the demangler. */
+/* A name or a rule takes microseconds. A stack of slow ones, each in time, would take minutes. */
+#define FAIR_COST_NS (200 * NSEC_PER_USEC)
+#define MAX_OVERRUN_NS NSEC_PER_SEC
+/* Each has cost a wait, and may have left a thread spinning in the demangler. */
 #define MAX_HOSTILE_IMAGES 3
 
 /* Where stacks begin in runtimes that do not mark it: Go's and musl's. */
@@ -83,9 +87,25 @@ static bool is_outermost(const struct image *image, uint64_t addr)
 	return outermost;
 }
 
+/* Quick work makes up for slow, so a rare delay never adds up. */
+static void charge(uint64_t *overrun_ns, uint64_t cost_ns)
+{
+	*overrun_ns = MAX(*overrun_ns + cost_ns, FAIR_COST_NS) - FAIR_COST_NS;
+}
+
+static void find_rule(struct site *site, struct image *image, uint64_t addr, uint64_t *into)
+{
+	uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+	if (cfi_find_rule(&image->eh_frame, addr, &site->rule))
+		*into = addr - cfi_function_start(&image->eh_frame, addr);
+	else if (!cfi_find_rule(&image->debug_frame, addr, &site->rule))
+		site->in_clone = is_outermost(image, addr + CLONE_RETURN_BYTES);
+	charge(&image->rules_overrun_ns, clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
+}
+
 /* Fills in the rule, and how far @into its function @addr is. Returns the symbol's name, if any. */
-static const char *describe(struct site *site, const struct image *image, uint64_t addr,
-			    uint64_t *into)
+static const char *describe(struct site *site, struct image *image, uint64_t addr, uint64_t *into)
 {
 	/* A signal trampoline is returned to at its first instruction, which no call precedes. */
 	const char *name = name_at(image, addr), *next = name_at(image, addr + 1);
@@ -94,19 +114,29 @@ static const char *describe(struct site *site, const struct image *image, uint64
 		site->rule.kind = RULE_SIGRETURN;
 		return next;
 	}
-	if (cfi_find_rule(&image->eh_frame, addr, &site->rule))
-		*into = addr - cfi_function_start(&image->eh_frame, addr);
-	else
-		cfi_find_rule(&image->debug_frame, addr, &site->rule);
+	if (image->rules_overrun_ns < MAX_OVERRUN_NS)
+		find_rule(site, image, addr, into);
 	if (site->rule.signal)
 		return next;
 	if (site->rule.kind == RULE_NONE && image->entry &&
 	    addr - image->entry < ENTRY_CODE_BYTES && (!name || strstr(name, "_start")))
 		site->rule.kind = RULE_OUTERMOST;
-	site->in_clone =
-		site->rule.kind == RULE_NONE && is_outermost(image, addr + CLONE_RETURN_BYTES);
 	site->entry = name && is_entry_function(name);
 	return name;
+}
+
+static const char *readable_name(struct site_cache *cache, struct image *image, const char *name,
+				 char buffer[DEMANGLED_SIZE])
+{
+	const char *readable;
+	uint64_t cost_ns = 0;
+
+	if (image->names_overrun_ns >= MAX_OVERRUN_NS || cache->nr_hostile >= MAX_HOSTILE_IMAGES)
+		return name;
+	readable = demangle(name, buffer, &cost_ns);
+	charge(&image->names_overrun_ns, readable ? cost_ns : 2 * MAX_OVERRUN_NS);
+	cache->nr_hostile += image->names_overrun_ns >= MAX_OVERRUN_NS;
+	return readable ?: name;
 }
 
 static void forget_frames(struct site_cache *cache)
@@ -125,7 +155,7 @@ const struct site *site_cache_find(struct site_cache *cache, const struct mappin
 	struct image *image = mapping->image;
 	struct site *site =
 		&cache->slots[hash_bits(offset + (image->serial << 32), SITE_CACHE_BITS)];
-	const char *name = NULL, *readable;
+	const char *name = NULL;
 	char buffer[DEMANGLED_SIZE];
 
 	if (cache->nr_sweeps != stack_pool_nr_sweeps(cache->pool))
@@ -138,13 +168,9 @@ const struct site *site_cache_find(struct site_cache *cache, const struct mappin
 		name = describe(site, image, file_addr, &into);
 	site->named = name;
 	if (name) {
-		bool trusted = !image->hostile && cache->nr_hostile < MAX_HOSTILE_IMAGES;
-
-		readable = trusted ? demangle(name, buffer) : name;
-		image->hostile |= !readable;
-		cache->nr_hostile += !readable;
-		site->frame = user_frame(cache->pool, mapping, readable ?: name,
-					 offset - into_symbol(image, file_addr));
+		site->frame =
+			user_frame(cache->pool, mapping, readable_name(cache, image, name, buffer),
+				   offset - into_symbol(image, file_addr));
 	} else {
 		/* One name for the whole function, or a profile would list each instruction. */
 		site->frame = site_unnamed_frame(cache->pool, mapping, addr - into);

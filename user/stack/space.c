@@ -176,6 +176,11 @@ struct mapping *space_find(struct space *space, uint64_t addr, uint64_t time_ns)
 	return NULL;
 }
 
+size_t space_bytes(const struct space *space)
+{
+	return (space->live.capacity + space->past.capacity) * sizeof(struct mapping);
+}
+
 void space_forget_before(struct space *space, uint64_t time_ns)
 {
 	size_t count = 0;

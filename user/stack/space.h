@@ -39,5 +39,6 @@ int space_inherit(struct space *space, const struct space *parent, uint64_t time
 /* Valid until the space changes. */
 struct mapping *space_find(struct space *space, uint64_t addr, uint64_t time_ns);
 
+size_t space_bytes(const struct space *space);
 void space_forget_before(struct space *space, uint64_t time_ns);
 void space_clear(struct space *space);
