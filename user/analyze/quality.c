@@ -2,6 +2,7 @@
 #include "analyze/quality.h"
 
 #include <math.h>
+#include <string.h>
 
 uint64_t run_lost(const struct run *run)
 {
@@ -10,6 +11,15 @@ uint64_t run_lost(const struct run *run)
 	for (size_t i = 0; i < run->nr_reports; i++)
 		lost += counts_total(run->reports[i].lost);
 	return lost;
+}
+
+bool run_was_cut_short(const struct run *run)
+{
+	for (size_t row = 0; row < run->notes->nr_rows; row++) {
+		if (!strcmp(table_text(run->notes, row, "kind") ?: "", NOTE_CUT_SHORT))
+			return true;
+	}
+	return false;
 }
 
 /* The first column of a table of coverage is that of whole stacks. */

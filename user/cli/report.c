@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "analyze/compare/compare.h"
+#include "analyze/quality.h"
 #include "analyze/triage/triage.h"
 #include "cli/command.h"
 #include "cli/findings.h"
@@ -52,11 +53,9 @@ static const char *find_misuse(const struct reporter *reporter)
 
 static void mention_gaps(const struct reporter *reporter, const char *path, const struct run *run)
 {
-	for (size_t row = 0; row < run->notes->nr_rows; row++) {
-		if (list_has(NOTE_CUT_SHORT, table_text(run->notes, row, "kind") ?: ""))
-			message(reporter->program, "%s was cut short; this is its first %s", path,
-				quantity_of((double)(run->end_ns - run->start_ns), UNIT_NS).text);
-	}
+	if (run_was_cut_short(run))
+		message(reporter->program, "%s was cut short; this is its first %s", path,
+			quantity_of((double)(run->end_ns - run->start_ns), UNIT_NS).text);
 }
 
 static int load(struct reporter *reporter)

@@ -4,24 +4,16 @@
 
 #include <errno.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 
 #include "analyze/compare/comparison.h"
-#include "analyze/quality.h"
 #include "model/units.h"
 #include "util.h"
 
 #define PATH_FRAMES 5
 #define MAX_PATHS 3
-
-enum {
-	TABLE_SUMMARY,
-	TABLE_ENVIRONMENT,
-	TABLE_FUNCTIONS,
-	TABLE_PATHS,
-	TABLE_METRICS,
-	TABLE_PERCENTILES,
-};
+#define MAX_SENTENCE 512
 
 enum {
 	COL_COLLECTOR,
@@ -86,49 +78,6 @@ static const struct table_def table_defs[] = {
 				TABLE_COLUMNS(metric_columns), .max_rows = 12 },
 };
 
-static struct table *table_at(const struct comparison *comparison, int which)
-{
-	return comparison->result->reports[0].tables[which];
-}
-
-static int add_difference(struct comparison *comparison, const char *group, const char *name,
-			  const char *before, const char *after)
-{
-	if (before && after ? !strcmp(before, after) : before == after)
-		return 0;
-	return table_add(table_at(comparison, TABLE_ENVIRONMENT),
-			 (struct cell[]){ cell_text(group), cell_text(name), cell_text(before),
-					  cell_text(after) });
-}
-
-static const char *presence(const struct run *run, const char *collector)
-{
-	return run_next(run, collector, NULL) ? "recorded" : NULL;
-}
-
-/* Both sides go in, and the table drops what is said twice. */
-static int compare_environment(struct comparison *comparison, const struct run *side)
-{
-	const struct run *before = comparison->merged[BEFORE], *after = comparison->merged[AFTER];
-	int err = 0;
-
-	for (size_t row = 0; !err && row < side->host->nr_rows; row++) {
-		const char *name = table_text(side->host, row, "name") ?: "";
-
-		if (!strcmp(name, FACT_ASP_PID))
-			continue;
-		err = add_difference(comparison, table_text(side->host, row, "group"), name,
-				     run_fact(before, name), run_fact(after, name));
-	}
-	for (size_t i = 0; !err && i < side->nr_reports; i++) {
-		const char *name = side->reports[i].command;
-
-		err = add_difference(comparison, "collector", name, presence(before, name),
-				     presence(after, name));
-	}
-	return err;
-}
-
 /* Functions go by how much they cost or saved, with CPU time first; the rest by their factor. */
 static double rank_of(const struct measure *measure, bool is_function)
 {
@@ -142,7 +91,8 @@ static double rank_of(const struct measure *measure, bool is_function)
 	return floors > 0 ? 2 + floors : 2 + 1 / floors;
 }
 
-static int list_moved(struct comparison *comparison, const struct family *family, int which)
+static int list_moved(struct comparison *comparison, const struct family *family,
+		      enum result_table which)
 {
 	struct table *table = table_at(comparison, which);
 	int err = 0;
@@ -169,8 +119,14 @@ static int list_moved(struct comparison *comparison, const struct family *family
 	return err;
 }
 
-static int add_text(struct comparison *comparison, int which, const char *text)
+int comparison_say(struct comparison *comparison, enum result_table which, const char *format, ...)
 {
+	char text[MAX_SENTENCE];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
 	return table_add(table_at(comparison, which), (struct cell[]){ cell_text(text) });
 }
 
@@ -178,14 +134,14 @@ static int add_path(struct comparison *comparison, const struct cell *function)
 {
 	const struct stack *stack = function[COL_FRAMES].stack;
 	size_t end = stack->depth, used = 0;
-	char text[512] = "";
+	char text[MAX_SENTENCE] = "";
 
 	while (end && strcmp(stack->frames[end - 1]->name, function[COL_NAME].text) != 0)
 		end--;
 	for (size_t i = 0; i < PATH_FRAMES && i < end && used < sizeof(text); i++)
 		used += snprintf(text + used, sizeof(text) - used, "%s%s", i ? " < " : "",
 				 stack->frames[end - 1 - i]->name);
-	return end ? add_text(comparison, TABLE_PATHS, text) : 0;
+	return end ? comparison_say(comparison, TABLE_PATHS, "%s", text) : 0;
 }
 
 static int list_paths(struct comparison *comparison)
@@ -198,64 +154,6 @@ static int list_paths(struct comparison *comparison)
 
 		if (cells[COL_AFTER].real > cells[COL_BEFORE].real && cells[COL_FRAMES].stack)
 			err = add_path(comparison, cells);
-	}
-	return err;
-}
-
-static bool is_testable(const struct comparison *comparison)
-{
-	return count_intervals(comparison->runs[BEFORE]) >= SERIES_MIN_LENGTH &&
-	       count_intervals(comparison->runs[AFTER]) >= SERIES_MIN_LENGTH;
-}
-
-static int judge(struct comparison *comparison)
-{
-	const struct family *functions = &comparison->functions, *metrics = &comparison->metrics;
-	const struct family *percentiles = &comparison->percentiles;
-	char text[160];
-	int err;
-
-	err = family_judge(&comparison->functions) ?: family_judge(&comparison->metrics)
-						   ?: family_judge(&comparison->percentiles);
-	snprintf(text, sizeof(text),
-		 "Moved: %zu of %zu functions, %zu of %zu metrics, %zu of %zu percentiles.",
-		 functions->nr_moved, functions->nr_tested, metrics->nr_moved, metrics->nr_tested,
-		 percentiles->nr_moved, percentiles->nr_tested);
-	err = err ?: add_text(comparison, TABLE_SUMMARY, text);
-	return err
-		       ?: add_text(
-				  comparison, TABLE_SUMMARY,
-				  "Moved means by 10% or more, and beyond the noise between intervals: "
-				  "Welch's t-test, corrected for autocorrelation, at a 5% false "
-				  "discovery rate (Benjamini-Hochberg).");
-}
-
-/* With no intervals there is no noise to go by, so size alone decides. */
-static int judge_by_size(struct comparison *comparison)
-{
-	family_for_each(measure, &comparison->functions)
-		measure->moved = measure_is_large(measure);
-	return add_text(comparison, TABLE_SUMMARY,
-			"Not tested against noise, which takes 3 intervals in each run. Functions "
-			"that changed by 10% or more are listed by size alone.");
-}
-
-/* A difference may be no more than what one side failed to keep. */
-static int mention_gaps(struct comparison *comparison, enum side side)
-{
-	const struct run *run = comparison->merged[side];
-	const char *name = side == BEFORE ? "first" : "second";
-	double lost = (double)run_lost(run);
-	char text[80];
-	int err = 0;
-
-	snprintf(text, sizeof(text), "The %s run lost %.0f events.", name, lost);
-	if (lost > 0)
-		err = add_text(comparison, TABLE_SUMMARY, text);
-	snprintf(text, sizeof(text), "The %s run was cut short.", name);
-	for (size_t row = 0; !err && row < run->notes->nr_rows; row++) {
-		if (!strcmp(table_text(run->notes, row, "kind") ?: "", NOTE_CUT_SHORT))
-			err = add_text(comparison, TABLE_SUMMARY, text);
 	}
 	return err;
 }
@@ -273,9 +171,7 @@ static int compare(struct comparison *comparison)
 		if (!report || !run_append_table(result, report, &table_defs[i]))
 			return -ENOMEM;
 	}
-	err = describe_runs(comparison);
-	for (int side = 0; !err && side < NR_SIDES; side++)
-		err = compare_environment(comparison, comparison->merged[side]);
+	err = describe_runs(comparison) ?: compare_environment(comparison);
 	for (size_t i = 0; !err && i < after->nr_reports; i++) {
 		const char *collector = after->reports[i].command;
 
@@ -283,8 +179,7 @@ static int compare(struct comparison *comparison)
 			err = gather_metrics(comparison, collector)
 				      ?: gather_stacks(comparison, collector);
 	}
-	err = err ?: is_testable(comparison) ? judge(comparison) : judge_by_size(comparison);
-	err = err ?: mention_gaps(comparison, BEFORE) ?: mention_gaps(comparison, AFTER);
+	err = err ?: give_verdict(comparison);
 	err = err ?: list_moved(comparison, &comparison->functions, TABLE_FUNCTIONS);
 	err = err ?: list_moved(comparison, &comparison->metrics, TABLE_METRICS);
 	err = err ?: list_moved(comparison, &comparison->percentiles, TABLE_PERCENTILES);

@@ -4,12 +4,14 @@
 #include <errno.h>
 #include <math.h>
 
+#include "util.h"
+
 struct measure *family_get(struct family *family, struct measure_key key)
 {
 	const char **parts[] = { &key.collector, &key.table, &key.subject, &key.name };
 	struct measure *measure;
 
-	for (size_t i = 0; i < sizeof(parts) / sizeof(parts[0]); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
 		*parts[i] = stack_pool_text(family->pool, *parts[i]);
 		if (!*parts[i])
 			return NULL;
@@ -27,13 +29,7 @@ struct measure *family_get(struct family *family, struct measure_key key)
 
 void family_release(struct family *family)
 {
-	struct measure *measure = family->measures, *next;
-
-	HASH_CLEAR(hh, family->measures);
-	for (; measure; measure = next) {
-		next = measure->hh.next;
-		free(measure);
-	}
+	hash_free_all(family->measures);
 }
 
 void measure_end(struct measure *measure, enum side side, size_t length)

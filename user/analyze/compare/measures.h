@@ -2,9 +2,8 @@
 /* A family of things measured in both runs, tested together. */
 #pragma once
 
-#include <uthash.h>
-
 #include "analyze/compare/stats.h"
+#include "hash.h"
 #include "model/run.h"
 
 #define FALSE_DISCOVERY_RATE 0.05

@@ -1,25 +1,12 @@
 // SPDX-License-Identifier: MIT
-/* Lays two sets of stacks over each other, and charges each stack to its function. */
+/* Lays two sets of stacks over each other. */
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "analyze/compare/comparison.h"
+#include "analyze/compare/overlay.h"
 #include "util.h"
-
-/* A function matters if it changed by this share of all the weight. */
-#define MIN_SHARE 0.01
-/* A sleeping thread weighs as much as a busy one, so waits are held to a share of one thread. */
-#define MIN_THREADS 0.02
-
-enum {
-	COL_COMM,
-	COL_FRAMES,
-	COL_BEFORE,
-	COL_AFTER,
-	NR_COLUMNS
-};
 
 static const struct column columns[] = {
 	[COL_COMM] = { "comm", .type = TYPE_TEXT },
@@ -30,29 +17,21 @@ static const struct column columns[] = {
 
 static const struct table_def stacks_def = { "stacks", NULL, VIEW_STACKS, TABLE_COLUMNS(columns) };
 
-struct overlay {
-	struct comparison *comparison;
-	const char *collector;
-	bool waits;    /* the weights are times, not samples */
-	bool timeless; /* folded files: weights are compared as shares */
-};
-
-static const struct table *stacks_of(const struct report *report)
+const struct table *stacks_of(const struct report *report)
 {
 	const struct table *table = report_table(report, stacks_def.name);
 
 	return table && table->view == VIEW_STACKS ? table : NULL;
 }
 
-static double weight_of(const struct table *table, size_t row)
+double weight_of(const struct table *table, size_t row)
 {
 	int col = table_sort_column(table);
 
 	return cell_magnitude(&table->columns[col], &table->rows[row][col]);
 }
 
-/* What a report's weights are divided by to be comparable. */
-static double extent_of(const struct overlay *overlay, const struct report *report)
+double extent_of(const struct overlay *overlay, const struct report *report)
 {
 	const struct table *table = stacks_of(report);
 
@@ -61,52 +40,8 @@ static double extent_of(const struct overlay *overlay, const struct report *repo
 	return (double)report->duration_ns / (overlay->waits ? 1 : NSEC_PER_SEC);
 }
 
-/*
- * A sample belongs to its innermost frame. What the kernel does also belongs to the user function
- * that asked for it, and a wait only to that: every wait ends in the scheduler.
- */
-static int find_owners(const struct overlay *overlay, const char *comm, const struct stack *stack,
-		       struct measure *owners[2])
-{
-	struct measure_key key = { overlay->collector, "self", comm, comm };
-	const char *time_scope = strcmp(overlay->collector, "offcpu") != 0 ? "elapsed" : "waiting";
-	struct family *functions = &overlay->comparison->functions;
-	const struct frame *leaf = NULL, *user = NULL;
-
-	for (size_t i = 0; stack && i < stack->depth; i++) {
-		leaf = stack->frames[i];
-		user = leaf->kind == FRAME_USER ? leaf : user;
-	}
-	owners[0] = owners[1] = NULL;
-	/* How many stacks were left out follows the budget, not the workload. */
-	if (leaf && leaf->kind == FRAME_MARK && !user)
-		return 0;
-	if (user && user != leaf) {
-		key.table = overlay->waits ? time_scope : "kernel";
-		key.name = user->name;
-		owners[1] = family_get(functions, key);
-		if (!owners[1] || overlay->waits)
-			return owners[1] ? 0 : -ENOMEM;
-	}
-	key.table = overlay->waits ? time_scope : "self";
-	key.name = leaf ? leaf->name : comm;
-	owners[0] = family_get(functions, key);
-	return owners[0] ? 0 : -ENOMEM;
-}
-
-static const struct stack *stack_at(const struct table *table, size_t row)
-{
-	const struct cell *cell = table_cell(table, row, "frames", TYPE_STACK);
-
-	return cell ? cell->stack : NULL;
-}
-
-struct name {
-	char text[256];
-};
-
 /* Folded files give a process as "name-PID" or "name-PID/TID", which no other run would match. */
-static struct name process_at(const struct overlay *overlay, const struct table *table, size_t row)
+struct name process_at(const struct overlay *overlay, const struct table *table, size_t row)
 {
 	struct name name;
 	char *dash;
@@ -118,64 +53,10 @@ static struct name process_at(const struct overlay *overlay, const struct table 
 	return name;
 }
 
-static bool is_unsampled(const struct stack *stack)
-{
-	return stack && stack->depth == 1 && !strcmp(stack->frames[0]->name, "[unsampled]");
-}
-
-/* Samples whose stacks were left out are spread over the others, as an estimate. */
-static double sampled_share(const struct table *table)
-{
-	double all = table_total(table, table_sort_column(table)), sampled = all;
-
-	for (size_t row = 0; row < table->nr_rows; row++)
-		sampled -= is_unsampled(stack_at(table, row)) ? weight_of(table, row) : 0;
-	return sampled > 0 ? sampled / all : 1;
-}
-
-static int add_interval(const struct overlay *overlay, enum side side, size_t index,
-			const struct report *report)
-{
-	const struct table *table = stacks_of(report);
-	double extent = extent_of(overlay, report) * (overlay->waits ? 1 : sampled_share(table));
-	struct measure *owners[2];
-	int err = 0;
-
-	for (size_t row = 0; !err && row < table->nr_rows; row++) {
-		err = find_owners(overlay, process_at(overlay, table, row).text,
-				  stack_at(table, row), owners);
-		for (size_t i = 0; !err && i < ARRAY_SIZE(owners); i++) {
-			if (owners[i])
-				measure_add(owners[i], side, index, weight_of(table, row) / extent);
-		}
-	}
-	return err;
-}
-
-static int add_side(const struct overlay *overlay, enum side side, size_t *length)
-{
-	const struct comparison *comparison = overlay->comparison;
-	const struct run *run =
-		overlay->timeless ? comparison->merged[side] : comparison->runs[side];
-	int err = 0;
-
-	*length = 0;
-	run_for_each(report, run, overlay->collector) {
-		if (!err && stacks_of(report) &&
-		    (overlay->timeless || interval_counts(run, report)))
-			err = add_interval(overlay, side, (*length)++, report);
-	}
-	family_for_each(measure, &comparison->functions) {
-		if (!strcmp(measure->key.collector, overlay->collector))
-			measure_end(measure, side, *length);
-	}
-	return err;
-}
-
 /* Frames are matched by name, since paths and build IDs change with every release. */
 static const struct stack *by_names(struct stack_pool *pool, const struct stack *stack)
 {
-	size_t depth = stack ? stack->depth : 0, done = 0;
+	size_t depth = stack->depth, done = 0;
 	const struct frame **frames = calloc(depth + 1, sizeof(void *));
 	const struct stack *named = NULL;
 
@@ -223,56 +104,6 @@ static int lay_over(const struct overlay *overlay, const struct report *const re
 	return err;
 }
 
-/* Gives each function the stack that did most to move it. */
-static int trace_changes(const struct overlay *overlay, const struct table *both)
-{
-	struct measure *owners[2];
-	int err = 0;
-
-	for (size_t row = 0; !err && row < both->nr_rows; row++) {
-		const struct cell *cells = both->rows[row];
-		double change = cells[COL_AFTER].real - cells[COL_BEFORE].real;
-
-		err = find_owners(overlay, cells[COL_COMM].text, cells[COL_FRAMES].stack, owners);
-		for (size_t i = 0; !err && i < ARRAY_SIZE(owners); i++) {
-			struct measure *owner = owners[i];
-			double along = owner && measure_change(owner) < 0 ? -change : change;
-
-			if (owner && along > owner->stack_change) {
-				owner->stack_change = along;
-				owner->stack = cells[COL_FRAMES].stack;
-			}
-		}
-	}
-	return err;
-}
-
-static int weigh_functions(const struct overlay *overlay, const struct report *after)
-{
-	const struct table *table = stacks_of(after);
-	double all = table_total(table, table_sort_column(table)) / extent_of(overlay, after);
-	size_t lengths[NR_SIDES];
-	int err;
-
-	err = add_side(overlay, BEFORE, &lengths[BEFORE])
-		      ?: add_side(overlay, AFTER, &lengths[AFTER]);
-	if (err)
-		return err;
-	family_for_each(measure, &overlay->comparison->functions) {
-		if (strcmp(measure->key.collector, overlay->collector) != 0)
-			continue;
-		series_pad(&measure->series[BEFORE], lengths[BEFORE]);
-		for (int side = 0; side < NR_SIDES; side++)
-			measure->value[side] = measure->series[side].sum / (double)lengths[side];
-		measure->unit = overlay->timeless || overlay->waits ? UNIT_RATIO : UNIT_PER_SECOND;
-		if (overlay->timeless)
-			measure->floor = MIN_SHARE;
-		else
-			measure->floor = overlay->waits ? MIN_THREADS : fmax(MIN_SHARE * all, 2);
-	}
-	return 0;
-}
-
 int gather_stacks(struct comparison *comparison, const char *collector)
 {
 	const struct report *const reports[NR_SIDES] = {
@@ -294,6 +125,6 @@ int gather_stacks(struct comparison *comparison, const char *collector)
 	if (!both)
 		return -ENOMEM;
 	both->columns[COL_BEFORE].unit = both->columns[COL_AFTER].unit = unit;
-	return lay_over(&overlay, reports, both) ?: weigh_functions(&overlay, reports[AFTER])
-						   ?: trace_changes(&overlay, both);
+	return lay_over(&overlay, reports, both)
+		       ?: gather_functions(&overlay, reports[AFTER], both);
 }

@@ -6,14 +6,6 @@
 
 #define STEP " > "
 
-const struct stack *stack_at(const struct table *stacks, size_t row)
-{
-	static const struct stack empty;
-	const struct cell *cell = table_cell(stacks, row, "frames", TYPE_STACK);
-
-	return cell ? cell->stack : &empty;
-}
-
 static bool contains_any(const char *name, const char *parts)
 {
 	while (*parts) {

@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "analyze/stack_at.h"
 #include "analyze/triage/thresholds.h"
 #include "model/run.h"
 #include "model/units.h"
@@ -63,8 +64,7 @@ struct finding {
 	struct path_query path;
 	const char *tool;    /* to run next, on the process if there is one */
 	const char *operand; /* @tool takes it in place of a target and a duration */
-	const char
-		*glance; /* not asp's; given -p, it replaces @tool unless the process has ended */
+	const char *glance;  /* not asp's; given -p, it replaces @tool while the process lives */
 	char subject[160];
 	char evidence[400];
 };
@@ -108,12 +108,18 @@ rule_fn find_accept_backlog, find_network_saturated, find_packet_loss;
 
 /* finding.c. The result is to be described at once: a worse finding may take its place. */
 struct finding *finding_add(struct triage *triage, const struct finding *finding);
-PRINTF_LIKE(2, 3) void finding_name(struct finding *finding, const char *format, ...);
-PRINTF_LIKE(2, 3) void finding_say(struct finding *finding, const char *format, ...);
+PRINTF_LIKE(3, 4) void text_append(char *text, size_t size, const char *format, ...);
+#define finding_name(finding, ...) \
+	text_append((finding)->subject, sizeof((finding)->subject), __VA_ARGS__)
+#define finding_say(finding, ...) \
+	text_append((finding)->evidence, sizeof((finding)->evidence), __VA_ARGS__)
 void finding_name_process(struct finding *finding, const char *comm);
 void finding_name_by_pid(const struct triage *triage, struct finding *finding);
 /* Rules run in the order of enum kind, so one can give way to an earlier one. */
 bool triage_has(const struct triage *triage, enum kind kind, int pid);
+
+/* rank.c */
+double finding_badness(const struct finding *finding);
 /* Fills @ranked, worst first, and returns how many there are. */
 size_t triage_rank(const struct triage *triage, const struct finding **ranked);
 
@@ -157,7 +163,6 @@ bool stack_is_stopped(const struct stack *stack);
 /* path.c */
 #define FILESYSTEM_FRAMES \
 	"request_wait_answer,fuse_simple_,fuse_file_,fuse_read,nfs_,nfs4_,cifs_,ceph_,v9fs_"
-const struct stack *stack_at(const struct table *stacks, size_t row);
 /* The outermost frame of this kind whose name contains one of @parts, or NULL. */
 const struct frame *stack_find(const struct stack *stack, enum frame_kind kind, const char *parts);
 const struct stack *path_find(const struct triage *triage, const struct finding *finding);
