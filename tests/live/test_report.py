@@ -105,7 +105,11 @@ BAD_FILES = {
     "newer": (PLAIN.replace(b'"version":1', b'"version":3', 1), "version 3"),
     "json output": (b'{"schema":1,"command":"use"}\n', "JSON output"),
     "foreign json": (b'{"traceEvents":[]}\n', "asp-record"),
-    "binary": (b"PERFILE2h\0\0\0", "binary"),
+    "binary": (b"\x7fELF\2\1\1\0", "binary"),
+    "perf.data": (b"PERFILE2h\0\0\0", "stackcollapse-perf"),
+    "gzipped twice": (gzip.compress(PACKED), "gunzip it once"),
+    "plain after gzip": (gzip.compress(FOLDED) + FOLDED, "appended"),
+    "pprof of many names": (bytes.fromhex("0a060885011086010a06088701108801"), "pprof"),
     "pprof from Go": (bytes.fromhex("48d0c1a5f3b9e0d1c2185a040801100260010a0408031004"), "pprof"),
     "utf-16": (FOLDED.decode().encode("utf-16"), "UTF-16"),
     "cr": (FOLDED.replace(b"\n", b"\r"), "CR within"),
@@ -128,6 +132,11 @@ def test_a_bad_file_is_refused_with_its_cause(save, name):
     data, cause = BAD_FILES[name]
     result = asp("report", save(data), status=1)
     assert cause in result.stderr and result.stderr.count("\n") == 1 and not result.stdout
+
+
+def test_a_page_is_told_from_the_recording_in_it(tmp_path):
+    asp("report", FIXTURE, "-o", tmp_path / "run.html")
+    assert "Save the recording" in asp("report", tmp_path / "run.html", status=1).stderr
 
 
 def test_an_oversized_file_is_refused_unread(save):
@@ -176,6 +185,7 @@ def test_a_process_named_like_a_comment_keeps_its_stacks(save):
 
 def test_a_folded_file_has_no_collector_to_choose(save):
     assert "leave out --only" in asp("report", save(FOLDED), "--only", "offcpu", status=1).stderr
+    assert "leave out --interval" in asp("report", save(FOLDED), "--interval", 1, status=1).stderr
 
 
 def test_two_folded_files_are_compared_by_share(save):
@@ -186,6 +196,7 @@ def test_two_folded_files_are_compared_by_share(save):
     assert (worst["function"], worst["before"], worst["after"], worst["p_value"]) == \
         ("look up", 0.4, 0.6, None)
     assert "app;main;look up 80 120\n" in asp("report", before, after, "--format", "folded").stdout
+    assert "Changed: 0 of 4 functions." in asp("report", before, before).stdout
     assert "fold the other" in asp("report", before, FIXTURE, status=1).stderr
 
 
@@ -217,3 +228,14 @@ def test_a_comparison_says_what_each_run_is_missing(save):
     summary = asp("report", lossy, cut, "--format", "json").rows("summary")
     assert [row["text"] for row in summary[2:]] == \
         ["The first run lost 7 events.", "The second run was cut short."]
+
+
+def test_metrics_count_each_loss_once(save):
+    lines = [json.loads(line) for line in LINES]
+    for line in lines:
+        if line["type"] == "report":
+            line["lost"] = {"ring": 7} if line["command"] == "profile" else {}
+    text = asp("report", save("\n".join(map(json.dumps, lines)).encode()), "--format",
+               "prom").stdout
+    assert [line for line in text.splitlines() if line.startswith("asp_lost_events_total")] == \
+        ['asp_lost_events_total{collector="profile",cause="ring"} 28']

@@ -19,6 +19,9 @@ int findings_write(struct output *output, const struct run *run, char *const *co
 	result = triage_run(run, command);
 	if (!result)
 		return output_fail(output, -ENOMEM);
+	/* Metrics get summed, and the collectors that follow have their own losses. */
+	if (output->format == &prom_format && output->sink.headings)
+		counts_clear((struct counts *)result->reports->lost);
 	/* This is prose, so it is wrapped even in a file. */
 	output->sink.width = MIN(width ?: SCREEN_WIDTH, SCREEN_WIDTH);
 	err = output_write(output, result->reports);

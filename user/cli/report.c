@@ -53,9 +53,10 @@ static const char *find_misuse(const struct reporter *reporter)
 
 static void mention_gaps(const struct reporter *reporter, const char *path, const struct run *run)
 {
+	struct quantity length = quantity_of((double)(run->end_ns - run->start_ns), UNIT_NS);
+
 	if (run_was_cut_short(run))
-		message(reporter->program, "%s was cut short; this is its first %s", path,
-			quantity_of((double)(run->end_ns - run->start_ns), UNIT_NS).text);
+		message(reporter->program, "%s was cut short; this is %s of it", path, length.text);
 }
 
 static int load(struct reporter *reporter)
@@ -157,6 +158,15 @@ static int check_totals(const struct reporter *reporter)
 	return EXIT_SUCCESS;
 }
 
+static int check_interval(const struct reporter *reporter)
+{
+	if (!reporter->opts.interval_ns || !run_next(reporter->runs[0], FOLDED_COMMAND, NULL))
+		return EXIT_SUCCESS;
+	message(reporter->program, "%s: folded stacks have no times; leave out --interval",
+		reporter->paths[0]);
+	return EXIT_FAILURE;
+}
+
 static int run(struct reporter *reporter)
 {
 	struct output_opts *output = &reporter->opts.output;
@@ -167,7 +177,7 @@ static int run(struct reporter *reporter)
 		message(reporter->program, "%s", misuse);
 		return EXIT_USAGE;
 	}
-	status = load(reporter) ?: check_comparable(reporter) ?: check_totals(reporter);
+	status = load(reporter) ?: check_comparable(reporter) ?: check_totals(reporter) ?: check_interval(reporter);
 	if (status)
 		return status;
 	/* A report is text even in a pipe, where a command of stacks would turn to folded. */

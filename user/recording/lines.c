@@ -22,6 +22,10 @@ static int explain(struct lines *lines, int err)
 	if (err == -EBADMSG)
 		return problem_set(lines->problem, err,
 				   "damaged: its gzip data is corrupt; copy it again, in binary");
+	if (err == -EILSEQ)
+		return problem_set(
+			lines->problem, err,
+			"something is appended to its gzip data; zcat gives the part before it");
 	if (err != -ENOMEM)
 		problem_set(lines->problem, err, "%s; give a recording or a folded file",
 			    strerror(-err));

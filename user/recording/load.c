@@ -7,7 +7,6 @@
 #define MAX_MEMORY_GIB 4
 /* Two hours at the very least, and more than would fit in the memory above. */
 #define MAX_WHOLE_FILE_MIB 256
-#define PPROF_TYPE_WITHIN 32
 #define TAKE_A_PART "take a part of a recording with --from, --to or --only"
 
 int reader_charge(struct reader *reader, size_t bytes)
@@ -40,31 +39,11 @@ static int check_size(const struct reader *reader)
 			   MAX_WHOLE_FILE_MIB);
 }
 
-/*
- * profile.proto has no magic number. But writers begin, perhaps after the time, with a sample
- * type or the period's type: a field of four bytes that holds two small numbers.
- */
-static int refuse_pprof(struct lines *lines)
-{
-	const char *head;
-	size_t size;
-	int err = lines_peek(lines, &head, &size);
-
-	for (size_t at = 0; !err && at < PPROF_TYPE_WITHIN && at + 6 <= size; at++) {
-		if ((head[at] == 0x0a || head[at] == 0x5a) && head[at + 1] == 4 &&
-		    head[at + 2] == 0x08 && head[at + 4] == 0x10)
-			err = problem_set(
-				lines->problem, -EBADMSG,
-				"it is a pprof profile, which pprof reads; give a recording or a folded file");
-	}
-	return err;
-}
-
 static int read_any(struct reader *reader)
 {
 	struct problem *problem = reader->lines.problem;
 	char *line = NULL;
-	int err = check_size(reader) ?: refuse_pprof(&reader->lines);
+	int err = check_size(reader) ?: refuse_foreign(&reader->lines);
 
 	err = err ?: lines_next(&reader->lines, &line);
 	while (!err && line && folded_is_comment(line))

@@ -27,6 +27,9 @@ int folded_read(struct reader *reader, char *line);
 bool folded_is_line(const char *line);
 bool folded_is_comment(const char *line);
 
+/* Fails if the file begins like one that is easily taken for a recording. */
+int refuse_foreign(struct lines *lines);
+
 /* Counts @bytes against the limit on memory. */
 int reader_charge(struct reader *reader, size_t bytes);
 /* Explains that the current line is not as the format says. */

@@ -101,18 +101,17 @@ static void copy_some(struct unpack *unpack)
 	stream->avail_out -= size;
 }
 
-/* As gunzip does, this reads one member after another, and passes over whatever else follows. */
+/* As gunzip does, this reads one member after another, but it refuses anything else there. */
 static int inflate_some(struct unpack *unpack)
 {
 	z_stream *stream = &unpack->gzip;
 	int status;
 
 	if (unpack->between_members) {
-		if (!stream->avail_in || *stream->next_in != (Bytef)*GZIP_MAGIC) {
-			unpack->at_end = true;
-			stream->avail_in = 0;
+		if (!stream->avail_in)
 			return 0;
-		}
+		if (*stream->next_in != (Bytef)*GZIP_MAGIC)
+			return -EILSEQ;
 		inflateReset(stream);
 	}
 	status = inflate(stream, Z_NO_FLUSH);

@@ -29,5 +29,8 @@ struct unpack {
 int unpack_open(int fd, struct unpack **unpack);
 void unpack_close(struct unpack *unpack);
 
-/* Returns how many bytes it gave, 0 at the end, -EBADMSG for corrupt gzip, or another errno. */
+/*
+ * Returns how many bytes it gave, 0 at the end, -EBADMSG for corrupt gzip, -EILSEQ if something
+ * else follows it, or another errno.
+ */
 ssize_t unpack_read(struct unpack *unpack, char *buffer, size_t size);
