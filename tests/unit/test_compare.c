@@ -179,6 +179,65 @@ static void test_a_first_interval_that_ran_long_leaves_the_others_in(void **stat
 	run_free(before);
 }
 
+static const struct column thread_columns[] = {
+	{ "comm", .type = TYPE_TEXT },
+	{ "executing_ns", NULL, TYPE_INT, UNIT_NS, .merge = MERGE_SUM },
+};
+
+static const struct column stack_columns[] = {
+	{ "comm", .type = TYPE_TEXT },
+	{ "frames", .type = TYPE_STACK },
+	{ "samples", NULL, TYPE_INT, UNIT_COUNT, MERGE_SUM, .sort = true },
+};
+
+/* A server that runs for @busy of each second, and whose samples swing by @swing around @samples.
+ */
+static struct run *make_server(double busy, int samples, int swing)
+{
+	const struct table_def threads = { "threads", NULL, VIEW_GRID,
+					   TABLE_COLUMNS(thread_columns) };
+	const struct table_def stacks = { "stacks", NULL, VIEW_STACKS,
+					  TABLE_COLUMNS(stack_columns) };
+	struct run *run = run_new();
+	const struct frame *frame =
+		stack_pool_frame(run->pool, &(struct frame){ .name = "look_up" });
+
+	for (int i = 0; i < 6; i++) {
+		const struct report heading = { "test", NSEC_PER_SEC * i,
+						.duration_ns = NSEC_PER_SEC };
+		struct report *report = run_append(run, &heading);
+
+		table_add(run_append_table(run, report, &threads),
+			  (struct cell[]){ cell_text("serve"),
+					   cell_int((int64_t)(busy * 1e9) + i % 2) });
+		table_add(run_append_table(run, report, &stacks),
+			  (struct cell[]){ cell_text("serve"),
+					   cell_stack(stack_pool_stack(run->pool, &frame, 1)),
+					   cell_int(samples + (i % 2 ? swing : -swing)) });
+	}
+	return run;
+}
+
+static void expect_verdict(double busy, int swing, size_t nr_moved, bool suspected)
+{
+	struct run *before = make_server(0.5, 30, swing), *after = make_server(busy, 39, swing);
+	struct run *found = compare_runs(before, after);
+	const char *text = table_text(run_table(found, COMPARE_COMMAND, "summary"), 1, "text");
+
+	assert_int_equal(run_table(found, COMPARE_COMMAND, "functions")->nr_rows, nr_moved);
+	assert_int_equal(!!strstr(text, "look_up grew most, from 30.0 to 39.0"), suspected);
+	run_free(found);
+	run_free(after);
+	run_free(before);
+}
+
+static void test_a_function_within_its_noise_is_named_only_if_cpu_time_moved(void **state)
+{
+	expect_verdict(0.6, 1, 1, false);
+	expect_verdict(0.6, 15, 0, true);
+	expect_verdict(0.5, 15, 0, false);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -187,6 +246,7 @@ int main(void)
 		cmocka_unit_test(test_adjustment_is_benjamini_hochberg),
 		cmocka_unit_test(test_among_many_noisy_metrics_only_the_planted_one_moves),
 		cmocka_unit_test(test_a_first_interval_that_ran_long_leaves_the_others_in),
+		cmocka_unit_test(test_a_function_within_its_noise_is_named_only_if_cpu_time_moved),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

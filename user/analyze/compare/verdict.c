@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Decides what moved, and says so in the summary. */
+#include <string.h>
+
 #include "analyze/compare/comparison.h"
 #include "analyze/quality.h"
 
@@ -9,6 +11,48 @@ static bool is_testable(const struct comparison *comparison)
 {
 	return count_intervals(comparison->runs[BEFORE]) >= SERIES_MIN_LENGTH &&
 	       count_intervals(comparison->runs[AFTER]) >= SERIES_MIN_LENGTH;
+}
+
+static double growth_of(const struct measure *measure)
+{
+	return measure->value[AFTER] - measure->value[BEFORE];
+}
+
+/* The function whose samples grew most in threads called @comm; NULL if one is known to have. */
+static const struct measure *find_suspect(const struct family *functions, const char *comm)
+{
+	const struct measure *suspect = NULL;
+
+	family_for_each(measure, functions) {
+		if (measure->unit != UNIT_PER_SECOND || strcmp(measure->key.subject, comm) != 0 ||
+		    !(growth_of(measure) > 0) || !measure_is_large(measure))
+			continue;
+		if (measure->moved)
+			return NULL;
+		if (!suspect || growth_of(measure) > growth_of(suspect))
+			suspect = measure;
+	}
+	return suspect;
+}
+
+/* CPU time is exact and samples are few, so a short run may show the one move and not the other. */
+static int mention_suspect(struct comparison *comparison)
+{
+	const struct measure *busier = NULL, *suspect;
+
+	family_for_each(measure, &comparison->metrics) {
+		if (measure->moved && !strcmp(measure->key.name, "executing_ns") &&
+		    growth_of(measure) > (busier ? growth_of(busier) : 0))
+			busier = measure;
+	}
+	suspect = busier ? find_suspect(&comparison->functions, busier->key.subject) : NULL;
+	if (!suspect)
+		return 0;
+	return say(comparison,
+		   "%s used more CPU, and %s grew most, from %.1f to %.1f samples a second. "
+		   "That is within its noise; record for longer to be sure.",
+		   busier->key.subject, suspect->key.name, suspect->value[BEFORE],
+		   suspect->value[AFTER]);
 }
 
 static int judge(struct comparison *comparison)
@@ -23,6 +67,7 @@ static int judge(struct comparison *comparison)
 		  "Moved: %zu of %zu functions, %zu of %zu metrics, %zu of %zu percentiles.",
 		  functions->nr_moved, functions->nr_tested, metrics->nr_moved, metrics->nr_tested,
 		  percentiles->nr_moved, percentiles->nr_tested);
+	err = err ?: mention_suspect(comparison);
 	if (err)
 		return err;
 	return say(comparison,
@@ -34,8 +79,17 @@ static int judge(struct comparison *comparison)
 /* With no intervals there is no noise to go by, so size alone decides. */
 static int judge_by_size(struct comparison *comparison)
 {
-	family_for_each(measure, &comparison->functions)
+	size_t nr = 0, nr_moved = 0;
+	int err;
+
+	family_for_each(measure, &comparison->functions) {
 		measure->moved = measure_is_large(measure);
+		nr_moved += measure->moved;
+		nr++;
+	}
+	err = say(comparison, "Changed: %zu of %zu functions.", nr_moved, nr);
+	if (err)
+		return err;
 	return say(comparison,
 		   "Not tested against noise, which takes 3 intervals in each run. Functions "
 		   "that changed by 10%% or more are listed by size alone.");
