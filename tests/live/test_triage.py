@@ -38,6 +38,12 @@ def plant(*args, **options):
     return process
 
 
+def among_others(favoured, process):
+    """A target that does not give the answer away: `process`, between two healthy ones."""
+    first, last = (plant("bystander", cgroup=favoured()).pid for _ in range(2))
+    return f"--pid={first},{process.pid},{last}"
+
+
 def triage(favoured, *args, seconds=0.6, **options):
     result = asp(*args, "--format", "json", "--duration", seconds, cgroup=favoured(), **options)
     return result.report()["tables"]
@@ -70,7 +76,7 @@ def expect_first(favoured, tables, kind, pid, function=None):
 ])
 def test_a_fault_of_one_process(favoured, fault, kind, function, bound):
     process = plant(fault, cgroup=favoured(), cpus=[CPU])
-    tables = triage(favoured, "-p", process.pid)
+    tables = triage(favoured, among_others(favoured, process))
     expect_first(favoured, tables, kind, process.pid, function)
     assert tables["summary"][0]["bound_by"] == bound
 
@@ -85,7 +91,7 @@ def freeze(process):
 def test_a_stopped_process_matters_only_as_a_target(favoured):
     process = plant("spinner")
     with stopped(process):
-        tables = triage(favoured, "-p", process.pid, seconds=0.2)
+        tables = triage(favoured, among_others(favoured, process), seconds=0.2)
         first = expect_first(favoured, tables, "stopped", process.pid, "crunch")
         assert "by a signal" in first["evidence"] and first["gravity"] == "failing"
         assert "stopped" not in kinds(triage(favoured, seconds=0.2))
@@ -160,7 +166,7 @@ def test_a_deadlock_on_one_screen_with_progress(favoured):
     assert f"  next: asp-offcpu -p {stuck.pid} --duration 10" in lines
     assert len(lines) <= 24 and max(map(len, lines)) <= 80
     assert any(line.startswith("Bound by locks.") for line in lines)
-    assert lines[-1].startswith("Trust: ") and "whole stacks" in lines[-1]
+    assert re.search(r"^Trust: \d+ events lost; whole stacks", "\n".join(lines[-2:]), re.M)
     progress = os.read(terminal, 4096).decode()
     assert "] 0 of 1 s" in progress and progress.endswith("\r\033[K")
 
@@ -182,7 +188,7 @@ def test_a_slow_disk(favoured):
     disk, home = loop_disk(), Cgroup("memory")
     reader = plant("reader", disk.path, cgroup=home)
     slow_down(favoured, disk, reader, home)
-    tables = triage(favoured, "-p", reader.pid)
+    tables = triage(favoured, among_others(favoured, reader))
     first = expect_first(favoured, tables, "disk-wait", reader.pid, "read_blocks")
     assert disk.name in first["evidence"]
 
@@ -190,7 +196,7 @@ def test_a_slow_disk(favoured):
 def test_a_hung_mount(favoured, tmp_path):
     SilentFuse(tmp_path / "hung")
     visitor = plant("visitor", tmp_path / "hung/file")
-    tables = triage(favoured, "-p", visitor.pid)
+    tables = triage(favoured, among_others(favoured, visitor))
     expect_first(favoured, tables, "filesystem-wait", visitor.pid, "look_up")
     assert "disk-wait" not in kinds(tables)
     everyone = triage(favoured)["findings"]
@@ -221,7 +227,7 @@ def test_a_working_set_that_does_not_fit(favoured):
 
 def test_a_leak(favoured):
     leaker = plant("leaker", cgroup=favoured())
-    tables = triage(favoured, "-p", leaker.pid, "--interval", "300ms", seconds=1.5)
+    tables = triage(favoured, among_others(favoured, leaker), "--interval", "300ms", seconds=1.5)
     expect_first(favoured, tables, "memory-growth", leaker.pid)
 
 
@@ -267,7 +273,8 @@ def stream(favoured):
 def test_a_lossy_path(favoured):
     sender, receiver = stream(favoured)
     receiver.drop("tcp dport 9000 numgen inc mod 25 0")
-    first = expect_first(favoured, triage(favoured, "-p", sender.pid), "packet-loss", sender.pid)
+    tables = triage(favoured, among_others(favoured, sender))
+    first = expect_first(favoured, tables, "packet-loss", sender.pid)
     assert "10.9.0.2 port 9000" in first["evidence"]
 
 
@@ -365,16 +372,21 @@ def test_a_target_that_matches_nothing_is_not_called_healthy():
     assert checks["lock-contention"] == "unmeasured" != checks["disk-full"]
 
 
-def test_two_default_recordings_of_one_workload_differ_in_nothing_large(favoured, tmp_path):
+def test_default_recordings_differ_in_nothing_large_but_a_planted_regression(favoured, tmp_path):
     """With others on the machine, its own figures and where and when a CPU is free do differ."""
-    for name in "first", "second":
-        server = workload("serve", 100, under=["chrt", "--fifo", 1])
+    def record(name, percent):
+        server = workload("serve", percent, under=["chrt", "--fifo", 1])
         server.expect("ready")
         asp("record", "-p", server.pid, "--interval", "260ms", "-o", tmp_path / name, "2.6",
             cgroup=favoured())
         server.stop(status=-signal.SIGINT)
-    compared = asp("report", tmp_path / "first", tmp_path / "second", "--format", "json")
-    tables = compared.reports()[0]["tables"]
+        return tmp_path / name
+
+    def compare(*files):
+        return asp("report", *files, "--format", "json").reports()[0]["tables"]
+
+    first = record("first", 100)
+    tables = compare(first, record("second", 100))
     functions, metrics = map(int, re.findall(r"of (\d+)", tables["summary"][0]["text"])[:2])
     assert functions >= 3 and metrics >= 40
     assert [row["name"] for row in tables["environment"]] == ["target"]
@@ -382,3 +394,10 @@ def test_two_default_recordings_of_one_workload_differ_in_nothing_large(favoured
             if row["collector"] not in ("use", "runqlat") and "migrations" not in str(row)
             and row.get("metric") not in ("queued_ns", "runnable_ns")
             and (row["change"] is None or abs(row["change"]) > 0.5)] == []
+    assert "grew most" not in str(tables["summary"])
+
+    tables = compare(first, record("slower", 130))
+    assert [row["change"] for row in tables["metrics"] if row["metric"] == "executing_ns"] == \
+        [pytest.approx(0.3 * 4 / 7, abs=0.05)]
+    blamed = [row["function"] for row in tables["functions"] if row["scope"] == "self"]
+    assert (blamed or re.findall(r"(\w+) grew most", str(tables["summary"])))[:1] == ["look_up"]

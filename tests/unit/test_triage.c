@@ -12,6 +12,7 @@
 #include <cmocka.h>
 
 #include "analyze/triage/triage.h"
+#include "format/format.h"
 #include "util.h"
 
 #define MAX_FIELDS 16
@@ -361,6 +362,35 @@ static void only_what_was_measured_is_called_healthy(void **state)
 	expect_text("", "summary", "healthy", "null");
 	expect_text("profile.coverage whole=3 incomplete=1", "summary", "trust",
 		    "Trust: 0 events lost; whole stacks for 75.0% on CPU.");
+	expect_text("profile.coverage whole=1 unsampled=3", "summary", "trust",
+		    "Trust: 0 events lost; whole stacks for 25.0% on CPU. The budget left 75.0% of "
+		    "samples without a stack; --exact takes all.");
+}
+
+#define CROWD                                                                         \
+	"tsa.threads pid=1 tid=1 comm=app disk_ns=4e9 lock_ns=5e9 throttled_ns=1e9\n" \
+	"use.cpu steal=0.2\n" MOUNT(                                                  \
+		"state=ok space_used=1") "profile.coverage whole=1 unsampled=3"
+
+static void findings_give_way_to_the_summary_on_one_screen(void **state)
+{
+	struct run *run = parse_scene(CROWD);
+	struct run *result = triage_run(run, NULL);
+	size_t size, lines = 0;
+	char *screen;
+	struct sink sink = { open_memstream(&screen, &size), .width = 80 };
+
+	assert_int_equal(text_format.write(&sink, result->reports), 0);
+	text_format.finish(&sink);
+	fclose(sink.file);
+	/* The blank line above the first finding may scroll away. */
+	for (const char *at = screen + 1; *at; at++)
+		lines += *at == '\n';
+	assert_in_range(lines, 17, 23);
+	assert_non_null(strstr(screen, "Also found: "));
+	free(screen);
+	run_free(result);
+	run_free(run);
 }
 
 int main(void)
@@ -372,6 +402,7 @@ int main(void)
 		cmocka_unit_test(the_next_command_can_be_pasted),
 		cmocka_unit_test(the_bound_follows_the_findings_or_else_the_target),
 		cmocka_unit_test(only_what_was_measured_is_called_healthy),
+		cmocka_unit_test(findings_give_way_to_the_summary_on_one_screen),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -24,6 +24,13 @@ static KEEP void crunch(void)
 		;
 }
 
+/* No fault: for the others to be told from. */
+static void potter(void)
+{
+	crunch();
+	usleep(100000);
+}
+
 static KEEP void read_zeros(void)
 {
 	static char buffer[MIB];
@@ -106,7 +113,7 @@ static const struct {
 } faults[] = {
 	{ "spinner", crunch },  { "zeros", read_zeros },          { "ledger", share_ledger },
 	{ "leaker", leak },     { "reader", read_blocks },        { "scanner", scan_mapping },
-	{ "visitor", look_up }, { "hoarder", hoard_descriptors },
+	{ "visitor", look_up }, { "hoarder", hoard_descriptors }, { "bystander", potter },
 };
 
 int main(int argc, char **argv)

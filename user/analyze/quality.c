@@ -22,13 +22,24 @@ bool run_was_cut_short(const struct run *run)
 	return false;
 }
 
-/* The first column of a table of coverage is that of whole stacks. */
-double run_whole_stacks(const struct run *run, const char *collector)
+static double coverage_share(const struct table *coverage, int column)
 {
-	const struct table *coverage = run_table(run, collector, "coverage");
 	double all = 0;
 
 	for (size_t col = 0; coverage && col < coverage->nr_columns; col++)
 		all += table_total(coverage, col);
-	return all > 0 ? table_total(coverage, 0) / all : NAN;
+	return all > 0 && column >= 0 ? table_total(coverage, column) / all : NAN;
+}
+
+/* The first column of a table of coverage is that of whole stacks. */
+double run_whole_stacks(const struct run *run, const char *collector)
+{
+	return coverage_share(run_table(run, collector, "coverage"), 0);
+}
+
+double run_unsampled(const struct run *run, const char *collector)
+{
+	const struct table *coverage = run_table(run, collector, "coverage");
+
+	return coverage ? coverage_share(coverage, table_column(coverage, "unsampled")) : NAN;
 }

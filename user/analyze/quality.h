@@ -9,3 +9,5 @@ uint64_t run_lost(const struct run *run);
 bool run_was_cut_short(const struct run *run);
 /* The share of @collector's weight whose stacks are whole; NAN if it has none. */
 double run_whole_stacks(const struct run *run, const char *collector);
+/* The same for the samples that the budget left without a stack. */
+double run_unsampled(const struct run *run, const char *collector);

@@ -169,6 +169,6 @@ const struct stack *path_find(const struct triage *triage, const struct finding 
 /* As much of the innermost code as fits. */
 void path_describe(const struct stack *stack, char *text, size_t size);
 
-/* summary.c: adds the tables "summary" and "checks". */
+/* summary.c: adds the tables "summary" and "checks", and fits the findings to a screen. */
 int summary_add(const struct triage *triage, const struct finding *const *ranked, size_t nr,
 		struct run *result);

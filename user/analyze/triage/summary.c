@@ -7,6 +7,9 @@
 #include "analyze/quality.h"
 #include "analyze/triage/rules.h"
 
+#define SCREEN_HEIGHT 23 /* the prompt takes the last line */
+#define TEXT_WIDTH 72    /* about, once it is broken at spaces */
+
 #define SENTENCE(name)                             \
 	{                                          \
 		name, "", TYPE_TEXT, .whole = true \
@@ -145,6 +148,7 @@ static void put_trust(FILE *file, const struct summary *summary)
 {
 	double on_cpu = run_whole_stacks(summary->triage->whole, "profile");
 	double off_cpu = run_whole_stacks(summary->triage->whole, "offcpu");
+	double unsampled = run_unsampled(summary->triage->whole, "profile");
 
 	fprintf(file, "Trust: %.0f events lost", (double)summary->lost);
 	if (on_cpu >= 0)
@@ -153,6 +157,10 @@ static void put_trust(FILE *file, const struct summary *summary)
 		fprintf(file, "%s %s off CPU", on_cpu >= 0 ? "," : "; whole stacks for",
 			PERCENT(off_cpu));
 	fputc('.', file);
+	/* A low share would otherwise look like a failure to unwind, which has other remedies. */
+	if (unsampled >= UNSAMPLED_SHARE)
+		fprintf(file, " The budget left %s of samples without a stack; --exact takes all.",
+			PERCENT(unsampled));
 }
 
 static void (*const sentences[])(FILE *, const struct summary *) = {
@@ -169,20 +177,57 @@ static const struct column check_columns[] = {
 	{ .name = "status", .type = TYPE_TEXT },
 };
 
-static int add_sentences(struct table *table, const struct summary *summary)
-{
-	char texts[ARRAY_SIZE(sentences)][512] = {};
-	struct cell cells[ARRAY_SIZE(summary_columns)];
+struct wording {
+	char texts[ARRAY_SIZE(sentences)][512];
+};
 
+static int put_sentences(struct wording *wording, const struct summary *summary)
+{
+	*wording = (struct wording){};
 	for (size_t i = 0; i < ARRAY_SIZE(sentences); i++) {
-		FILE *file = fmemopen(texts[i], sizeof(texts[i]) - 1, "w");
+		FILE *file = fmemopen(wording->texts[i], sizeof(wording->texts[i]) - 1, "w");
 
 		if (!file)
 			return -ENOMEM;
 		sentences[i](file, summary);
 		fclose(file);
-		cells[i] = cell_text(*texts[i] ? texts[i] : NULL);
 	}
+	return 0;
+}
+
+static size_t lines_of(const char *text)
+{
+	return (strlen(text) + TEXT_WIDTH - 1) / TEXT_WIDTH;
+}
+
+static size_t screen_height(const struct table *findings, const struct wording *wording)
+{
+	/* Blank lines part the findings from each other and from the summary. */
+	size_t lines = findings->max_rows + (findings->max_rows < findings->nr_rows);
+
+	for (size_t row = 0; row < findings->max_rows; row++)
+		lines += 2 + lines_of(table_text(findings, row, "evidence")) +
+			 !!table_text(findings, row, "path");
+	for (size_t i = 0; i < ARRAY_SIZE(sentences); i++)
+		lines += lines_of(wording->texts[i]);
+	return lines;
+}
+
+/* Shows as many findings as leave room for the sentences, one of which names the others. */
+static int add_sentences(struct table *table, struct table *findings, struct summary *summary)
+{
+	struct cell cells[ARRAY_SIZE(summary_columns)];
+	struct wording wording;
+
+	for (summary->nr_shown = summary->nr;; summary->nr_shown--) {
+		findings->max_rows = summary->nr_shown;
+		if (put_sentences(&wording, summary))
+			return -ENOMEM;
+		if (summary->nr_shown <= 1 || screen_height(findings, &wording) <= SCREEN_HEIGHT)
+			break;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(sentences); i++)
+		cells[i] = cell_text(*wording.texts[i] ? wording.texts[i] : NULL);
 	cells[ARRAY_SIZE(sentences)] = cell_text(summary->bound);
 	return table_add(table, cells);
 }
@@ -190,12 +235,9 @@ static int add_sentences(struct table *table, const struct summary *summary)
 int summary_add(const struct triage *triage, const struct finding *const *ranked, size_t nr,
 		struct run *result)
 {
-	struct summary summary = { triage,
-				   ranked,
-				   nr,
-				   report_table(result->reports, "findings")->max_rows,
-				   counts_total(result->reports->lost),
-				   NULL };
+	struct summary summary = { triage, ranked, nr,
+				   .lost = counts_total(result->reports->lost) };
+	struct table *findings = (struct table *)report_table(result->reports, "findings");
 	struct table *lines = run_append_table(
 		result, result->reports,
 		&(struct table_def){ "summary", NULL, VIEW_LINES, TABLE_COLUMNS(summary_columns) });
@@ -205,7 +247,7 @@ int summary_add(const struct triage *triage, const struct finding *const *ranked
 	int err;
 
 	summary.bound = find_bound(&summary);
-	err = lines && checks ? add_sentences(lines, &summary) : -ENOMEM;
+	err = lines && checks ? add_sentences(lines, findings, &summary) : -ENOMEM;
 	for (int kind = 0; !err && kind < NR_KINDS; kind++)
 		err = table_add(checks, (struct cell[]){ cell_text(kinds[kind].name),
 							 cell_text(status_of(triage, kind)) });

@@ -58,4 +58,5 @@
 #define LINK_UTILIZATION 0.9
 #define LINK_DROPS_PER_SECOND 10
 
-#define BOUNDING_TIME 0.5 /* for a state to bound a target that has no finding */
+#define BOUNDING_TIME 0.5   /* for a state to bound a target that has no finding */
+#define UNSAMPLED_SHARE 0.1 /* of the samples, for the screen to mention the budget */

@@ -9,8 +9,6 @@
 #include "model/shell.h"
 
 #define PATH_WIDTH 72
-#define EVIDENCE_WIDTH 74  /* about, once it is broken at spaces */
-#define FINDINGS_HEIGHT 16 /* the summary takes the rest of 24 lines */
 /* The checks that mean something with no process to look at. */
 #define OF_THE_MACHINE                                                               \
 	(OF(DISK_FULL) | OF(CPU_SATURATED) | OF(CPU_STEAL) | OF(THERMAL_THROTTLED) | \
@@ -94,20 +92,6 @@ static int add_finding(struct table *table, const struct triage *triage,
 	return err;
 }
 
-static size_t rows_that_fit(const struct table *table)
-{
-	size_t lines = 0;
-
-	for_each_row(row, table) {
-		/* A blank line, the subject, the evidence, the next command and the code. */
-		lines += 4 + strlen(table_text(table, row, "evidence")) / EVIDENCE_WIDTH +
-			 !!table_text(table, row, "path");
-		if (row && lines > FINDINGS_HEIGHT)
-			return row;
-	}
-	return table->nr_rows;
-}
-
 static int add_report(struct run *result, const struct triage *triage, char *const *command)
 {
 	const struct finding *ranked[NR_KINDS * MAX_PER_KIND];
@@ -125,10 +109,7 @@ static int add_report(struct run *result, const struct triage *triage, char *con
 		err = counts_merge((struct counts *)report->lost, triage->whole->reports[i].lost);
 	for (size_t i = 0; !err && i < nr; i++)
 		err = add_finding(table, triage, ranked[i], command);
-	if (err)
-		return err;
-	table->max_rows = rows_that_fit(table);
-	return summary_add(triage, ranked, nr, result);
+	return err ?: summary_add(triage, ranked, nr, result);
 }
 
 static int apply_rules(struct triage *triage)
