@@ -364,6 +364,11 @@ def test_plain_asp_watches_for_ten_seconds(favoured):
     assert "Trust: " in result.stdout
 
 
+def test_a_brief_command_is_said_to_prove_little():
+    result = asp("--only", "use", "--format", "json", "--duration", "100ms", "--", "true")
+    assert "The window was only" in result.rows("summary")[0]["trust"]
+
+
 def test_a_target_that_matches_nothing_is_not_called_healthy():
     result = asp("triage", "--comm", "misspelt", "--only", "use,tsa", "--format", "json", 0.2)
     (summary,) = result.rows("summary")

@@ -330,6 +330,14 @@ static void a_lone_thread_names_its_process(void **state)
 		    "worker (7)");
 }
 
+static void a_listener_without_an_owner_says_so(void **state)
+{
+	expect_text(
+		"accept.listeners port=80 backlog=8 peak_depth=9 drops=5", "findings", "evidence",
+		"Its accept queue reached 9, with a backlog of 8. In 10.0 s it dropped 5 attempts to "
+		"connect, and took 0. Its owner is unknown, or outside asp's PID namespace.");
+}
+
 static void the_next_command_can_be_pasted(void **state)
 {
 	expect_text(THREAD(7, "disk_ns=5e9"), "findings", "next",
@@ -399,6 +407,7 @@ int main(void)
 		cmocka_unit_test(each_kind_is_found_and_its_near_miss_is_not),
 		cmocka_unit_test(the_path_is_that_of_the_wait_and_ends_where_libc_begins),
 		cmocka_unit_test(a_lone_thread_names_its_process),
+		cmocka_unit_test(a_listener_without_an_owner_says_so),
 		cmocka_unit_test(the_next_command_can_be_pasted),
 		cmocka_unit_test(the_bound_follows_the_findings_or_else_the_target),
 		cmocka_unit_test(only_what_was_measured_is_called_healthy),

@@ -30,6 +30,8 @@ static void add_listener(struct triage *triage, const struct table *listeners, s
 		number_at(listeners, row, "peak_depth"), number_at(listeners, row, "backlog"),
 		number_at(listeners, row, "capped") > 0 ? " (net.core.somaxconn)" : "",
 		DURATION(triage->window_ns), drops, amount_at(listeners, row, "connections"));
+	if (!finding->pid)
+		finding_say(finding, " Its owner is unknown, or outside asp's PID namespace.");
 }
 
 bool find_accept_backlog(struct triage *triage)

@@ -157,6 +157,8 @@ static void put_trust(FILE *file, const struct summary *summary)
 		fprintf(file, "%s %s off CPU", on_cpu >= 0 ? "," : "; whole stacks for",
 			PERCENT(off_cpu));
 	fputc('.', file);
+	if (summary->triage->seconds < BRIEF_SECONDS)
+		fprintf(file, " The window was only %s.", DURATION(summary->triage->window_ns));
 	/* A low share would otherwise look like a failure to unwind, which has other remedies. */
 	if (unsampled >= UNSAMPLED_SHARE)
 		fprintf(file, " The budget left %s of samples without a stack; --exact takes all.",

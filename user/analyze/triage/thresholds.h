@@ -60,3 +60,4 @@
 
 #define BOUNDING_TIME 0.5   /* for a state to bound a target that has no finding */
 #define UNSAMPLED_SHARE 0.1 /* of the samples, for the screen to mention the budget */
+#define BRIEF_SECONDS 0.5   /* in less, the kernel's counters have had too few ticks */
