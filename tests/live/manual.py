@@ -6,6 +6,7 @@ import re
 from harness import ASP, ROOT, asp
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WALKTHROUGH = ROOT / "docs/walkthrough.md"
 COMMANDS = sorted(link.name.removeprefix("asp-") for link in ASP.parent.glob("asp-*"))
 COLLECTORS = re.findall(r"\nCOLLECTOR\((\w+)", (ROOT / "user/collect/registry.def").read_text())
 
@@ -53,7 +54,8 @@ def lacks_argument(span):
 
 def page_commands(page):
     for block in code_blocks(page):
-        yield from typed_lines(block)
+        if page != WALKTHROUGH:  # test_walkthrough.py types those, in order
+            yield from typed_lines(block)
         yield from re.findall(rf"(?:next:|code:|\d m?s ) ({NAME} .*)", block, re.M)
     for span in re.findall(r"`([^`]+)`", prose(page)):
         span = span.replace("\n", " ").replace("\\|", "|")
