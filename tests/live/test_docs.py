@@ -16,6 +16,8 @@ from harness import ASP, ROOT, Cgroup, Process, asp, defer, run, temporary_direc
 from manual import COLLECTORS, COMMANDS, NAME, PAGES, help_text, prose, shown_commands
 from pprof_support import PPROF
 
+pytestmark = pytest.mark.unsanitized  # for time: asp starts some 200 times
+
 # Every command shown is of one of these four sorts, or test_every_command_has_a_sort fails.
 RUN_HERE = re.compile(rf"(?:\w+=\S+ )*(?:sudo )?(?:{NAME}|pprof|zcat|setpriv)(?: |$)")
 # The tests themselves are built and started by these, so here they only have to exist.
@@ -179,7 +181,6 @@ def ends_within(process, seconds):
     return process.popen.poll() is not None
 
 
-@pytest.mark.unsanitized  # for time: it starts asp some 150 times
 @pytest.mark.timeout(300)
 def test_every_command_shown_runs():
     desk = Desk()
