@@ -71,11 +71,6 @@ static __always_inline __u64 task_run_delay(struct task_struct *task)
 	return task->sched_info.run_delay + (queued && now > queued ? now - queued : 0);
 }
 
-static __always_inline bool cfs_rq_is_throttled(struct cfs_rq *cfs_rq)
-{
-	return bpf_core_field_exists(cfs_rq->throttle_count) && cfs_rq->throttle_count;
-}
-
 /* False for nearly every run queue, and cheap enough to ask at each switch. */
 static __always_inline bool cfs_rq_was_ever_throttled(struct cfs_rq *cfs_rq)
 {

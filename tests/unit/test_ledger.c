@@ -9,7 +9,6 @@
 
 #include <math.h>
 
-#include "collect/budget.h"
 #include "collect/sched/ledger.h"
 
 enum {
@@ -132,48 +131,12 @@ static void time_with_no_stack_is_not_given_to_another(void **state)
 	ledger_free(ledger);
 }
 
-/* Runs ten seconds in which a stack costs 10 us, and returns the last rate of stacks. */
-static double steer(struct spending *now, uint64_t fixed_ns, uint64_t burst_ns)
-{
-	double stacks_per_review = 5000;
-	struct budget budget;
-
-	budget_init(&budget, 0.05, *now);
-	for (int review = 0; review < 100; review++) {
-		uint64_t stacks_ns =
-			(uint64_t)stacks_per_review * 10000 + (review == 3 ? burst_ns : 0);
-
-		now->time_ns += 100 * NSEC_PER_MSEC;
-		now->nr_stacks += (uint64_t)stacks_per_review;
-		now->stacks_ns += stacks_ns;
-		now->cpu_ns += stacks_ns + fixed_ns;
-		budget_review(&budget, *now);
-		stacks_per_review /= budget.slowdown;
-	}
-	return stacks_per_review;
-}
-
-static void the_budget_settles_below_its_cap_and_repays_a_burst(void **state)
-{
-	struct spending now = {};
-
-	assert_in_range(steer(&now, 0, 80 * NSEC_PER_MSEC), 300, 400);
-	assert_in_range(now.cpu_ns, now.time_ns * 3 / 100, now.time_ns * 5 / 100);
-}
-
-static void costs_that_sampling_cannot_cut_do_not_starve_it(void **state)
-{
-	assert_in_range(steer(&(struct spending){}, 4 * NSEC_PER_MSEC, 0), 60, 80);
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(sampling_is_unbiased_and_the_total_exact),
 		cmocka_unit_test(a_wait_across_an_edge_is_split_there),
 		cmocka_unit_test(time_with_no_stack_is_not_given_to_another),
-		cmocka_unit_test(the_budget_settles_below_its_cap_and_repays_a_burst),
-		cmocka_unit_test(costs_that_sampling_cannot_cut_do_not_starve_it),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

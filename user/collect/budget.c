@@ -13,6 +13,7 @@
 #define MAX_COST_GROWTH 1.5
 /* Whatever else asp spends on, stacks keep this much of the budget. */
 #define MIN_ALLOWANCE 0.2
+#define FAIR_PART 0.5
 #define MIN_SLOWDOWN 0.25
 #define MAX_SLOWDOWN 64
 
@@ -27,7 +28,6 @@ void budget_init(struct budget *budget, double share, struct spending now)
 		.share = share,
 		.last = now,
 		.stack_cost_ns = FIRST_STACK_COST_NS,
-		.slowdown = 1,
 	};
 }
 
@@ -48,7 +48,18 @@ void budget_review(struct budget *budget, struct spending now)
 			fmin(on_stacks / stacks, budget->stack_cost_ns * MAX_COST_GROWTH);
 	allowance = (aim - budget->debt_ns / REPAYMENT_NS) * elapsed - (spent - on_stacks);
 	allowance = fmax(allowance, aim * MIN_ALLOWANCE * elapsed);
-	budget->slowdown =
-		clamp(stacks * budget->stack_cost_ns / allowance, MIN_SLOWDOWN, MAX_SLOWDOWN);
+	budget->stacks_taken = stacks;
+	budget->stacks_allowed = allowance / budget->stack_cost_ns;
 	budget->reviews++;
+}
+
+double budget_slowdown(const struct budget *budget, struct spender *spender)
+{
+	/* One that keeps within its part does not give way to another's flood. */
+	double demand = fmin(budget->stacks_taken, (double)spender->nr_stacks / FAIR_PART);
+
+	if (spender->reviews == budget->reviews)
+		return 1;
+	*spender = (struct spender){ .reviews = budget->reviews };
+	return clamp(demand / budget->stacks_allowed, MIN_SLOWDOWN, MAX_SLOWDOWN);
 }

@@ -33,7 +33,7 @@ struct biolat {
 	uint64_t next_stall_check_ns;
 	bool saw_requests;
 	double stack_period;
-	uint64_t budget_reviews;
+	struct spender spender;
 	struct coverage coverage;
 };
 

@@ -55,6 +55,7 @@ int biolat_add_stack(void *ctx, const void *record, size_t size)
 
 	if (err)
 		return err;
+	biolat->spender.nr_stacks++;
 	biolat->coverage.interval[named.coverage] += header->weight;
 	if (header->weight > 1)
 		session_hint(biolat->session,
@@ -65,13 +66,10 @@ int biolat_add_stack(void *ctx, const void *record, size_t size)
 
 __u32 biolat_stack_period(struct biolat *biolat)
 {
-	const struct budget *budget = stacker_budget(biolat->stacker);
+	double slowdown = budget_slowdown(stacker_budget(biolat->stacker), &biolat->spender);
 
 	if (session_opts(biolat->session)->stacks.exact)
 		return 0;
-	if (budget->reviews != biolat->budget_reviews)
-		biolat->stack_period =
-			fmin(fmax(biolat->stack_period * budget->slowdown, 1), MAX_PERIOD);
-	biolat->budget_reviews = budget->reviews;
+	biolat->stack_period = fmin(fmax(biolat->stack_period * slowdown, 1), MAX_PERIOD);
 	return (__u32)lround(biolat->stack_period);
 }

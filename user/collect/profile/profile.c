@@ -24,8 +24,8 @@ struct profile {
 	struct samples samples;
 	struct profile_tables tables;
 
-	uint64_t budget_reviews; /* that have been acted on */
-	uint64_t nr_taken[2];    /* by epoch % 2 */
+	struct spender spender; /* with --wall, that of the waits stands for both */
+	uint64_t nr_taken[2];   /* by epoch % 2 */
 };
 
 static const char *parse_cpus(const char *arg, void *field)
@@ -101,6 +101,7 @@ static int take_sample(void *ctx, const void *record, size_t size)
 	struct profile *profile = ctx;
 	struct named_stack named;
 
+	(profile->request.wall ? &profile->waits.spender : &profile->spender)->nr_stacks++;
 	profile->nr_taken[sample->owner.epoch % 2] += sample->owner.stream == STREAM_MAIN;
 	return stacker_name(profile->stacker, (const void *)(sample + 1), &named)
 		       ?: samples_add(&profile->samples, sample, &named);
@@ -157,9 +158,9 @@ static int profile_poll(void *state)
 		err = waits_poll(&profile->waits);
 		set_stride(profile, STRIDE_ONE * (double)waits_quantum_ns(&profile->waits) /
 					    (double)profile->plan.streams[STREAM_MAIN].period);
-	} else if (budget->reviews != profile->budget_reviews) {
-		profile->budget_reviews = budget->reviews;
-		set_stride(profile, profile->skel->data->stride * budget->slowdown);
+	} else {
+		set_stride(profile, profile->skel->data->stride *
+					    budget_slowdown(budget, &profile->spender));
 	}
 	return err ?: sampler_poll(profile->sampler);
 }

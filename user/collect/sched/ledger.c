@@ -5,7 +5,8 @@
 #include <math.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <uthash.h>
+
+#include "hash.h"
 
 /* The stack of one wait. */
 struct held_stack {
@@ -63,15 +64,10 @@ struct ledger *ledger_new(const struct ledger_output *output)
 
 void ledger_free(struct ledger *ledger)
 {
-	struct account *account, *next;
-
 	if (!ledger)
 		return;
-	account = ledger->accounts;
 	HASH_CLEAR(hh, ledger->shares);
-	HASH_CLEAR(hh, ledger->accounts);
-	for (; account; account = next) {
-		next = account->hh.next;
+	hash_for_each_removed(account, ledger->accounts) {
 		for (struct share *share = account->shares, *rest; share; share = rest) {
 			rest = share->next;
 			free(share);

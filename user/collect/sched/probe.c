@@ -12,17 +12,6 @@
 #define MAX_LOCK_KEYS 65536
 #define PREV_STATE_ARG 4
 
-static void free_summaries(struct summary_entry **set)
-{
-	struct summary_entry *entry = *set, *next;
-
-	HASH_CLEAR(hh, *set);
-	for (; entry; entry = next) {
-		next = entry->hh.next;
-		free(entry);
-	}
-}
-
 /* A thread that exits around the end of an epoch is reported by both its hook and the iterator. */
 static int keep_summary(void *ctx, const void *record, size_t size)
 {
@@ -253,7 +242,7 @@ static int probe_read(void *state)
 	err = iterator_run(probe->skel->links.summarize, sizeof(struct thread_summary),
 			   keep_summary, probe)
 		      ?: tracer_consume(probe->tracer);
-	free_summaries(&probe->summaries);
+	hash_free_all(probe->summaries);
 	probe->summaries = probe->next_summaries;
 	probe->next_summaries = probe->early_summaries;
 	probe->early_summaries = NULL;
@@ -265,9 +254,9 @@ static void probe_close(void *state)
 {
 	struct sched_probe *probe = state;
 
-	free_summaries(&probe->summaries);
-	free_summaries(&probe->next_summaries);
-	free_summaries(&probe->early_summaries);
+	hash_free_all(probe->summaries);
+	hash_free_all(probe->next_summaries);
+	hash_free_all(probe->early_summaries);
 	sched_bpf__destroy(probe->skel);
 	doorbells_free(probe->doorbells);
 }

@@ -2,9 +2,8 @@
 /* The source behind the scheduler's collectors: one probe, however many of them run. */
 #pragma once
 
-#include <uthash.h>
-
 #include "collect/tracer/task_columns.h"
+#include "hash.h"
 #include "sched_probe.h"
 #include "sched.skel.h"
 

@@ -24,6 +24,7 @@ static int take_begun(void *ctx, const void *record, size_t size)
 	struct waits *waits = ctx;
 	struct named_stack named;
 
+	waits->spender.nr_stacks++;
 	return stacker_name(waits->stacker, stack_of(record), &named)
 		       ?: ledger_note_stack(waits->ledger, record, &named);
 }
@@ -53,6 +54,7 @@ static int take_waker(void *ctx, const void *record, size_t size)
 	bool interrupt;
 	int err;
 
+	waits->spender.nr_stacks++;
 	err = stacker_name_waker(waits->stacker, stack_of(wait), &named, &interrupt);
 	return err
 		       ?: ledger_note_waker(waits->ledger, wait, named.stack,
@@ -152,17 +154,15 @@ int waits_load(struct waits *waits)
 
 int waits_poll(struct waits *waits)
 {
-	const struct budget *budget = stacker_budget(waits->stacker);
+	double slowdown = budget_slowdown(stacker_budget(waits->stacker), &waits->spender);
 	uint64_t quantum_ns = waits->probe->skel->bss->quantum_ns, now = clock_ns(CLOCK_MONOTONIC);
 
-	if (budget->reviews != waits->budget_reviews) {
-		quantum_ns =
-			(uint64_t)fmin(fmax((double)quantum_ns * budget->slowdown, MIN_QUANTUM_NS),
-				       MAX_QUANTUM_NS);
-		waits->budget_reviews = budget->reviews;
-		set_quantum(waits, quantum_ns);
-	}
-	if (waits->probe->config.offcpu.capture_point != CAPTURE_SWITCH_OUT || !quantum_ns)
+	if (!quantum_ns)
+		return 0;
+	quantum_ns =
+		(uint64_t)fmin(fmax((double)quantum_ns * slowdown, MIN_QUANTUM_NS), MAX_QUANTUM_NS);
+	set_quantum(waits, quantum_ns);
+	if (waits->probe->config.offcpu.capture_point != CAPTURE_SWITCH_OUT)
 		return 0;
 	return catch_sleepers(waits, now - MIN(MAX(CATCH_PERIOD_NS, quantum_ns), now), 0);
 }

@@ -9,7 +9,7 @@ struct waits {
 	struct sched_probe *probe;
 	struct stacker *stacker;
 	struct ledger *ledger;
-	uint64_t budget_reviews;     /* that have been acted on */
+	struct spender spender;
 	uint64_t largest_quantum_ns; /* in this interval */
 };
 
