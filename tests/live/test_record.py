@@ -107,7 +107,10 @@ def test_an_existing_file_is_overwritten_only_when_asked(tmp_path):
 
 def test_a_page_is_written_directly(tmp_path):
     path, server = tmp_path / "report.html", serve()
-    asp("record", "--only", "use,profile", "-p", server.pid, "-o", path, "500ms")
+    path.write_text("precious")
+    assert "--force" in asp("record", "--only", "use", "-o", path, "50ms", status=1).stderr
+    assert path.read_text() == "precious"
+    asp("record", "--only", "use,profile", "-p", server.pid, "-o", path, "--force", "500ms")
     assert path.read_text().lower().startswith("<!doctype html>")
     asp("record", "--only", "use,profile", "-p", server.pid, "-o", tmp_path / "a.folded", "500ms")
     assert ";handle;look_up " in (tmp_path / "a.folded").read_text()

@@ -47,27 +47,39 @@ static int write_report(void *ctx, const struct report *report)
 	return output_write(&((struct record *)ctx)->output, report);
 }
 
+static bool is_file(const char *path, struct stat *file)
+{
+	return path && !stat(path, file) && S_ISREG(file->st_mode);
+}
+
 static void say_what_was_kept(const struct record *record)
 {
 	const char *path = record->output.path;
 	struct stat file;
 
-	if (record->nr_intervals && path && !stat(path, &file) && S_ISREG(file.st_mode))
+	if (record->nr_intervals && is_file(path, &file))
 		message(record->survey.program, "%s has %zu interval%s in %s; asp-report reads it",
 			path, record->nr_intervals, record->nr_intervals == 1 ? "" : "s",
 			quantity_of((double)file.st_size, UNIT_BYTES).text);
 }
 
-static void choose_output(struct record *record)
+/* In whatever format, an earlier run cannot be made again. Returns an exit status. */
+static int choose_output(struct record *record)
 {
 	struct output_opts *output = &record->survey.opts.output;
 	time_t now = time(NULL);
+	struct stat file;
 	struct tm local;
 
 	strftime(record->default_path, sizeof(record->default_path), "asp-%Y%m%d-%H%M%S.asp",
 		 localtime_r(&now, &local));
 	output->path = output->path ?: record->default_path;
 	output->format = (format_by_ending(output->path) ?: &recording_format)->name;
+	if (output->force || !is_file(output_opts_file(output), &file))
+		return EXIT_SUCCESS;
+	message(record->survey.program,
+		"%s exists; give -o another path, or add --force to overwrite it", output->path);
+	return EXIT_FAILURE;
 }
 
 /* What asp-report would make of the recording. */
@@ -102,10 +114,9 @@ static int run(struct record *record)
 	struct survey *survey = &record->survey;
 	int status;
 
-	choose_output(record);
-	status = survey_open(survey)
-			 ?: output_open(&record->output, survey->program, &survey->opts.output,
-					true);
+	status = choose_output(record) ?: survey_open(survey);
+	if (!status)
+		status = output_open(&record->output, survey->program, &survey->opts.output, true);
 	if (status)
 		return status;
 	if (record->output.format == &recording_format) {
