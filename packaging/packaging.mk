@@ -103,4 +103,4 @@ test-install: all workloads
 	$(Q)ASP_BUILD=$(O) tests/live/run install $(if $(T),-k '$(T)') $(if $(V),-v)
 
 test-fresh: deb
-	$(Q)scripts/fresh-root $(DEB) root user
+	$(Q)scripts/fresh-root $(DEB) service root user

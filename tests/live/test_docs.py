@@ -23,14 +23,14 @@ RUN_HERE = re.compile(rf"(?:\w+=\S+ )*(?:sudo )?(?:{NAME}|pprof|zcat|setpriv)(?:
 # The tests themselves are built and started by these, so here they only have to exist.
 BUILD_STEP = re.compile(r"(?:sudo )?make\b|scripts/|\.ci/run")
 RUN_ELSEWHERE = {
+    "systemctl enable --now asp-export": "tests/vm/service-check",
+    "ln -s /run/asp-export/asp.prom /var/lib/prometheus/node-exporter/": "tests/vm/service-check",
     "sudo apt install ./asp-tools_*.deb": "scripts/fresh-root",
     "sudo tar -xf asp-*.tar.gz -C /usr/local --strip-components=1 --no-overwrite-dir":
         "tests/live/install/test_packages.py",
 }
 NOT_RUN = {
     "asp-profile -e STALL_BACKEND_MEM -- sleep .01": "needs the PMU of an AmpereOne",
-    "systemctl enable --now asp-export": "needs systemd as process 1",
-    "ln -s /run/asp-export/asp.prom /var/lib/prometheus/node-exporter/": "changes the machine",
 }
 
 # What a reader would put in place of the manual's own process, disk, cgroup and so on.
