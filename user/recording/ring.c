@@ -166,7 +166,6 @@ int ring_take(struct ring *ring, struct ring_excerpt *excerpt)
 	{
 		part->refs++;
 		excerpt->parts[excerpt->nr_parts++] = part;
-		excerpt->nr_intervals += part->nr_intervals;
 	}
 	excerpt->duration_ns = newest(ring)->end_ns - ring->parts->start_ns;
 	excerpt->cramped = ring->cramped && excerpt->duration_ns < ring->span_ns;

@@ -17,7 +17,6 @@ struct ring_part;
 /* What a ring held at one moment. The ring goes on without changing it. */
 struct ring_excerpt {
 	uint64_t duration_ns;
-	size_t nr_intervals;
 	bool cramped; /* the size, and not the time, is why it goes back no further */
 
 	struct ring_part **parts;

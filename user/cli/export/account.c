@@ -19,14 +19,10 @@ enum {
 	NR_METRICS
 };
 
-#define COUNTER(name, help, in)                                      \
-	{                                                            \
-		"asp_export_" name, help, PROM_COUNTER, .unit = (in) \
-	}
-#define GAUGE(name, help, in)                                      \
-	{                                                          \
-		"asp_export_" name, help, PROM_GAUGE, .unit = (in) \
-	}
+/* clang-format off */
+#define COUNTER(name, help, in) { "asp_export_" name, help, PROM_COUNTER, .unit = (in) }
+#define GAUGE(name, help, in) { "asp_export_" name, help, PROM_GAUGE, .unit = (in) }
+/* clang-format on */
 
 static const struct prom_metric metrics[NR_METRICS] = {
 	[CPU] = COUNTER("cpu_seconds_total", "CPU time of the asp-export process.", UNIT_NS),

@@ -56,8 +56,6 @@ struct prom_store {
 };
 
 const struct prom_bounds *prom_bounds_of(const struct prom_metric *metric);
-struct prom_subject *prom_subject_find(const struct prom_scope *scope, const char *labels,
-				       size_t key_length);
 /* Frees the series of expired subjects. */
 void prom_families_sweep(struct prom_store *store);
 void prom_families_free(struct prom_store *store);

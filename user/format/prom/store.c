@@ -60,8 +60,8 @@ struct prom_scope *prom_scope_begin(struct prom_store *store, const char *collec
 	return scope;
 }
 
-struct prom_subject *prom_subject_find(const struct prom_scope *scope, const char *labels,
-				       size_t key_length)
+static struct prom_subject *subject_find(const struct prom_scope *scope, const char *labels,
+					 size_t key_length)
 {
 	struct prom_subject *subject;
 
@@ -71,7 +71,7 @@ struct prom_subject *prom_subject_find(const struct prom_scope *scope, const cha
 
 static bool is_full(const struct prom_scope *scope)
 {
-	bool has_overflow = prom_subject_find(scope, OVERFLOW_LABELS, strlen(OVERFLOW_LABELS));
+	bool has_overflow = subject_find(scope, OVERFLOW_LABELS, strlen(OVERFLOW_LABELS));
 
 	return scope->bounded &&
 	       HASH_COUNT(scope->subjects) - has_overflow >= scope->store->max_subjects;
@@ -80,13 +80,13 @@ static bool is_full(const struct prom_scope *scope)
 struct prom_subject *prom_subject_get(struct prom_scope *scope, const char *labels,
 				      size_t key_length)
 {
-	struct prom_subject *subject = prom_subject_find(scope, labels, key_length);
+	struct prom_subject *subject = subject_find(scope, labels, key_length);
 
 	if (!subject && is_full(scope)) {
 		scope->nr_folded++;
 		labels = OVERFLOW_LABELS;
 		key_length = strlen(labels);
-		subject = prom_subject_find(scope, labels, key_length);
+		subject = subject_find(scope, labels, key_length);
 	}
 	if (!subject) {
 		subject = calloc(1, sizeof(*subject) + strlen(labels) + 1);
@@ -105,7 +105,7 @@ static bool is_seen_anywhere(const struct prom_store *store, const struct prom_s
 {
 	for (const struct prom_scope *scope = store->scopes; scope; scope = scope->hh.next) {
 		const struct prom_subject *same =
-			prom_subject_find(scope, subject->labels, subject->hh.keylen);
+			subject_find(scope, subject->labels, subject->hh.keylen);
 
 		if (same && same->seen)
 			return true;
