@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <utlist.h>
 
 #include "recording/writer.h"
 
@@ -14,7 +13,7 @@
 #define FRAMING_BYTES (8 << 10)
 
 struct ring_part {
-	struct ring_part *prev, *next;
+	struct ring_part *next;
 	unsigned int refs;
 	uint64_t start_ns, end_ns;
 	size_t nr_intervals;
@@ -25,9 +24,9 @@ struct ring_part {
 struct ring {
 	uint64_t span_ns;
 	size_t max_bytes;
-	struct ring_part *parts; /* oldest first */
+	struct ring_part *oldest, *newest;
 	bool cramped;
-	/* Of the last part, while it is open. */
+	/* Of the newest part, while it is open. */
 	FILE *file;
 	struct writer *writer;
 };
@@ -49,11 +48,6 @@ static void part_put(struct ring_part *part)
 	free(part);
 }
 
-static struct ring_part *newest(const struct ring *ring)
-{
-	return ring->parts->prev;
-}
-
 static int open_part(struct ring *ring, uint64_t start_ns)
 {
 	struct ring_part *part = malloc(sizeof(*part));
@@ -61,7 +55,11 @@ static int open_part(struct ring *ring, uint64_t start_ns)
 	if (!part)
 		return -ENOMEM;
 	*part = (struct ring_part){ .refs = 1, .start_ns = start_ns, .end_ns = start_ns };
-	DL_APPEND(ring->parts, part);
+	if (ring->newest)
+		ring->newest->next = part;
+	else
+		ring->oldest = part;
+	ring->newest = part;
 	ring->file = open_memstream(&part->bytes, &part->size);
 	ring->writer = ring->file ? writer_new(ring->file, WRITER_PART) : NULL;
 	return ring->writer ? 0 : -ENOMEM;
@@ -84,9 +82,9 @@ static int close_part(struct ring *ring)
 
 static void drop_oldest(struct ring *ring)
 {
-	struct ring_part *part = ring->parts;
+	struct ring_part *part = ring->oldest;
 
-	DL_DELETE(ring->parts, part);
+	ring->oldest = part->next;
 	part_put(part);
 }
 
@@ -95,7 +93,7 @@ void ring_free(struct ring *ring)
 	if (!ring)
 		return;
 	close_part(ring);
-	while (ring->parts)
+	while (ring->oldest)
 		drop_oldest(ring);
 	free(ring);
 }
@@ -106,7 +104,7 @@ int ring_add(struct ring *ring, const struct report *report)
 
 	if (err)
 		return err;
-	newest(ring)->end_ns = MAX(newest(ring)->end_ns, report->start_ns + report->duration_ns);
+	ring->newest->end_ns = MAX(ring->newest->end_ns, report->start_ns + report->duration_ns);
 	return writer_add(ring->writer, report);
 }
 
@@ -114,14 +112,14 @@ static void trim(struct ring *ring)
 {
 	size_t size = 0;
 
-	while (ring->parts->next && newest(ring)->end_ns - ring->parts->end_ns >= ring->span_ns) {
+	while (ring->oldest->next && ring->newest->end_ns - ring->oldest->end_ns >= ring->span_ns) {
 		drop_oldest(ring);
 		ring->cramped = false;
 	}
-	for (const struct ring_part *part = ring->parts; part; part = part->next)
+	for (const struct ring_part *part = ring->oldest; part; part = part->next)
 		size += part->size;
-	while (ring->parts->next && size > ring->max_bytes) {
-		size -= ring->parts->size;
+	while (ring->oldest->next && size > ring->max_bytes) {
+		size -= ring->oldest->size;
 		drop_oldest(ring);
 		ring->cramped = true;
 	}
@@ -129,12 +127,11 @@ static void trim(struct ring *ring)
 
 int ring_commit(struct ring *ring)
 {
-	struct ring_part *part;
+	struct ring_part *part = ring->newest;
 	int err;
 
 	if (!ring->file)
 		return 0;
-	part = newest(ring);
 	part->nr_intervals++;
 	err = writer_commit(ring->writer) ?: fflush(ring->file) ? -ENOMEM : 0;
 	if (!err && (part->end_ns - part->start_ns >= ring->span_ns / NR_PARTS ||
@@ -146,28 +143,27 @@ int ring_commit(struct ring *ring)
 
 bool ring_is_empty(const struct ring *ring)
 {
-	return !ring->parts || !ring->parts->nr_intervals;
+	return !ring->oldest || !ring->oldest->nr_intervals;
 }
 
 int ring_take(struct ring *ring, struct ring_excerpt *excerpt)
 {
-	struct ring_part *part;
 	int err = close_part(ring);
-	size_t nr;
+	size_t nr = 0;
 
 	*excerpt = (struct ring_excerpt){};
-	if (err || !ring->parts)
+	if (err || !ring->oldest)
 		return err;
-	DL_COUNT(ring->parts, part, nr);
+	for (const struct ring_part *part = ring->oldest; part; part = part->next)
+		nr++;
 	excerpt->parts = calloc(nr, sizeof(void *));
 	if (!excerpt->parts)
 		return -ENOMEM;
-	DL_FOREACH(ring->parts, part)
-	{
+	for (struct ring_part *part = ring->oldest; part; part = part->next) {
 		part->refs++;
 		excerpt->parts[excerpt->nr_parts++] = part;
 	}
-	excerpt->duration_ns = newest(ring)->end_ns - ring->parts->start_ns;
+	excerpt->duration_ns = ring->newest->end_ns - ring->oldest->start_ns;
 	excerpt->cramped = ring->cramped && excerpt->duration_ns < ring->span_ns;
 	return 0;
 }
