@@ -44,7 +44,8 @@ def intervals(path, command="use"):
 def test_a_signal_saves_the_latest_span_and_recording_goes_on(tmp_path):
     server = workload("serve", 100)
     server.expect("ready")
-    recorder = start_asp("record", "--keep", "1s", *FAST, "-p", server.pid, "-o", tmp_path)
+    recorder = start_asp("record", "--keep", "1s", *FAST, "--exact", "-p", server.pid,
+                         "-o", tmp_path)
     began = time.time()
     time.sleep(1.6)
     assert not list(tmp_path.iterdir())
