@@ -95,7 +95,8 @@ static int meet_named(struct census *census, struct meter *meter, const struct i
 
 		/* Not just anywhere: the name comes first, and could be "Tgid:1". */
 		status = strstr(status ?: "", "\nTgid:");
-		err = meet(census, census->nr, (pid_t)fmax(pseudofs_field(status, "Tgid"), 0));
+		err = meet(census, census->nr,
+			   (pid_t)fmin(fmax(pseudofs_field(status, "Tgid"), 0), INT32_MAX));
 		sort(census);
 	}
 	return err;

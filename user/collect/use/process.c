@@ -108,7 +108,7 @@ void process_read(struct process *process, struct pseudofs *fs)
 	}
 	snprintf(process->comm, sizeof(process->comm), "%.*s", (int)(last - first - 1), first + 1);
 	process->start_ticks = fields[STAT_START];
-	process->parent = (pid_t)fmax(fields[STAT_PARENT], 0);
+	process->parent = (pid_t)fmin(fmax(fields[STAT_PARENT], 0), INT32_MAX);
 	process->threads = fields[STAT_THREADS];
 	process->counters[PROCESS_USER_TICKS] = fields[STAT_USER];
 	process->counters[PROCESS_SYSTEM_TICKS] = fields[STAT_SYSTEM];
