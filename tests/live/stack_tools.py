@@ -1,11 +1,8 @@
 # SPDX-License-Identifier: MIT
 """What the tests of unwinding and naming share."""
-import contextlib
-import os
 import shutil
-import signal
 
-from harness import WORKLOADS, Process, asp, start_asp, wait_until, workload
+from harness import WORKLOADS, Process, asp, start_asp, stopped, workload
 
 EVERY_SLEEP = ("offcpu", "--exact", "--state", "sleep", "--format", "json")
 MARKS = ("[truncated]", "[incomplete]")
@@ -81,19 +78,3 @@ def install(name, path):
     path.parent.mkdir(parents=True, exist_ok=True)
     shutil.copy(WORKLOADS / name, path)
     return path
-
-
-def state_of(pid):
-    with open(f"/proc/{pid}/stat") as stat:
-        return stat.read().rpartition(")")[2].split()[0]
-
-
-@contextlib.contextmanager
-def stopped(process):
-    """Holds a process still: asp, say, so that it sees what happens only once it is over."""
-    os.kill(process.pid, signal.SIGSTOP)
-    wait_until(lambda: state_of(process.pid) == "T", "the process to stop")
-    try:
-        yield
-    finally:
-        os.kill(process.pid, signal.SIGCONT)

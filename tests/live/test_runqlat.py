@@ -6,9 +6,8 @@ import re
 import time
 
 import pytest
-from harness import PLACE, Cgroup, Process, asp, start_asp, wait_until
+from harness import PLACE, Cgroup, Process, asp, start_asp, stopped, wait_until
 from pytest import approx
-from stack_tools import stopped
 from waits import LAST_CPU, MS, play, ready, renice, schedstat, spinning, threads_of, trace
 
 

@@ -9,11 +9,11 @@ import threading
 from pathlib import Path
 
 import pytest
-from harness import (NOBODY, SPARE_DISK, WORKLOADS, Process, defer, run, start_asp,
+from harness import (NOBODY, SPARE_DISK, WORKLOADS, Process, defer, run, start_asp, stopped,
                      temporary_directory, wait_until)
 from mounts import OneFileFuse, SilentFuse, mount
-from stack_tools import (EVERY_SLEEP, ask, assert_whole, install, naps, ready, stacks, stopped,
-                         trace, trace_command, trace_unwatched)
+from stack_tools import (EVERY_SLEEP, ask, assert_whole, install, naps, ready, stacks, trace,
+                         trace_command, trace_unwatched)
 
 
 @pytest.mark.parametrize("hide", ["nothing", "file", "directory"])
@@ -159,17 +159,20 @@ def test_fuse_server_that_never_answers(tmp_path):
     tracer.wait()
 
 
-def test_users_own_fuse_mount_is_never_entered(tmp_path):
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("mounter", [0, NOBODY])
+def test_asp_ends_beside_a_fuse_server_that_takes_no_request(tmp_path, mounter):
+    """A user's own mount is not even entered."""
     mount(tmp_path, "-t", "tmpfs", "none")
-    SilentFuse(tmp_path / "hung", uid=NOBODY)
+    SilentFuse(tmp_path / "hung", uid=mounter)
     debug_file = split_program(tmp_path / "program")
     debug_file.unlink()
     debug_file.symlink_to(tmp_path / "hung/program")
-    target = start_program(tmp_path / "program", caps=[])
+    target = start_program(tmp_path / "program", caps=[], uid=mounter)
     tracer = trace(target)
     ask(target, "three")
     result = tracer.stop()
-    assert naps(result) and "hung mount" not in result.stderr
+    assert naps(result) and ("hung mount" in result.stderr) == (mounter == 0)
 
 
 @pytest.mark.parametrize("error", [errno.ENOMEM, errno.ETIME])

@@ -3,8 +3,8 @@
 import os
 
 import pytest
-from harness import NOBODY, Process, temporary_directory, wait_until
-from stack_tools import ask, assert_whole, inner_process, install, naps, stopped, trace
+from harness import NOBODY, Process, stopped, temporary_directory, wait_until
+from stack_tools import ask, assert_whole, inner_process, install, naps, trace
 
 
 class Runtime:

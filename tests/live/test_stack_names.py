@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import (ASP, NOBODY, WORKLOADS, Cgroup, Process, defer, run, start_asp,
+from harness import (ASP, NOBODY, WORKLOADS, Cgroup, Process, defer, run, start_asp, stopped,
                      temporary_directory, wait_until)
 from stack_tools import (EVERY_SLEEP, ask, assert_whole, container, inner_process, install, naps,
-                         ready, stacks, stopped, trace, trace_command, trace_unwatched)
+                         ready, stacks, trace, trace_command, trace_unwatched)
 
 A, B = WORKLOADS / "stack_once", WORKLOADS / "stack_once-b"
 PLUGIN_A, PLUGIN_B = "libstack_plugin.so", "libstack_plugin-b.so"

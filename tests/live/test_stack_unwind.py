@@ -4,9 +4,8 @@ import platform
 import re
 
 import pytest
-from harness import WORKLOADS, wait_until
-from stack_tools import (MARKS, ask, assert_whole, holds, naps, ready, stacks, state_of, trace,
-                         trace_command)
+from harness import WORKLOADS, state_of, wait_until
+from stack_tools import MARKS, ask, assert_whole, holds, naps, ready, stacks, trace, trace_command
 
 SHAPES = ["three", "deep", "sparse", "leaf", "signalled", "altstack", "vdso", "thread"]
 TRACER_FRAME = re.compile(r"bpf|trace|kprobe|int3|brk|el1|\[kernel\]")

@@ -13,10 +13,9 @@ import network
 import pytest
 from disks import loop_disk
 from fake_pmu import HARDWARE, RAW, Machine
-from harness import (ASP, WORKLOADS, Cgroup, Process, asp, defer, run, start_asp, wait_until,
-                     workload)
+from harness import (ASP, WORKLOADS, Cgroup, Process, asp, defer, run, start_asp, stopped,
+                     wait_until, workload)
 from network import Peer
-from stack_tools import stopped
 from test_use import SilentFuse, mount
 
 CPU = min(os.sched_getaffinity(0))

@@ -5,9 +5,8 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import (ASP, IN_GUEST, WORKLOADS, Cgroup, Process, asp, defer, run, start_asp,
+from harness import (ASP, IN_GUEST, WORKLOADS, Cgroup, Process, asp, defer, run, start_asp, stopped,
                      wait_until)
-from stack_tools import stopped
 from tsa_support import (STATES, assert_books_balance, by_name, plant, total, tsa,
                          wait_until_asleep)
 

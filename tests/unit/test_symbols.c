@@ -109,6 +109,19 @@ static void an_endless_name_is_given_up(void **state)
 	assert_true(!result || result == name);
 }
 
+static void names_nested_without_end_stay_mangled(void **state)
+{
+	static const char *const starts[] = { "_Z1f", "_RINvC1a1b" };
+	char name[SYMBOL_MAX_NAME] = "_RNvB_1a", buffer[DEMANGLED_SIZE];
+
+	assert_ptr_equal(demangle(name, buffer, &(uint64_t){ 0 }), name);
+	for (size_t i = 0; i < ARRAY_SIZE(starts); i++) {
+		memset(name, i ? 'N' : 'P', sizeof(name) - 1);
+		memcpy(name, starts[i], strlen(starts[i]));
+		assert_ptr_equal(demangle(name, buffer, &(uint64_t){ 0 }), name);
+	}
+}
+
 static void parse(struct jit_symbols *jit, const char *text)
 {
 	assert_int_equal(jit_symbols_parse(jit, text, strlen(text)), 0);
@@ -164,6 +177,7 @@ int main(void)
 		cmocka_unit_test(names_are_demangled_without_arguments_or_hashes),
 		cmocka_unit_test(an_exploding_name_is_cut),
 		cmocka_unit_test(an_endless_name_is_given_up),
+		cmocka_unit_test(names_nested_without_end_stay_mangled),
 		cmocka_unit_test(perf_maps_are_read_as_users_save_them),
 		cmocka_unit_test(the_later_perf_map_entry_wins),
 	};

@@ -10,6 +10,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "stack/build_id.h"
 #include "stack/elf_file.h"
 #include "stack/owner.h"
 
@@ -51,7 +52,7 @@ static bool matches(const struct search *search, int fd)
 	bool useful = elf && elf_file_section_of_type(elf, SHT_SYMTAB);
 
 	if (useful)
-		elf_file_build_id(elf, build_id);
+		build_id_of_elf(elf, build_id);
 	elf_end(elf);
 	if (!useful)
 		return false;
@@ -120,7 +121,7 @@ int debug_file_open(Elf *elf, int fd, const char *path, const struct target_ids 
 
 	if (owner_read(&search.owner, ids))
 		search.owner = search.author;
-	elf_file_build_id(elf, search.build_id);
+	build_id_of_elf(elf, search.build_id);
 	if (elf_file_section(elf, ".gnu_debuglink"))
 		search.link = dwelf_elf_gnu_debuglink(elf, &search.link_crc);
 	fd = search_and_close(&search, target_open_link(ids, "root"));

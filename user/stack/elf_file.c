@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "stack/elf_file.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -141,32 +140,4 @@ Elf_Scn *elf_file_section_of_type(Elf *elf, GElf_Word type)
 	while ((section = elf_nextscn(elf, section)) && section_type(section) != type)
 		;
 	return section;
-}
-
-static void read_build_id(Elf_Data *notes, char hex[BUILD_ID_HEX_SIZE])
-{
-	size_t at = 0, name, id;
-	GElf_Nhdr note;
-
-	while (notes && (at = gelf_getnote(notes, at, &note, &name, &id))) {
-		const unsigned char *bytes = notes->d_buf;
-
-		if (note.n_type != NT_GNU_BUILD_ID || note.n_namesz != sizeof(ELF_NOTE_GNU) ||
-		    memcmp(bytes + name, ELF_NOTE_GNU, note.n_namesz) != 0 ||
-		    note.n_descsz > BUILD_ID_HEX_SIZE / 2)
-			continue;
-		for (size_t i = 0; i < note.n_descsz; i++)
-			snprintf(hex + 2 * i, 3, "%02x", bytes[id + i]);
-	}
-}
-
-void elf_file_build_id(Elf *elf, char hex[BUILD_ID_HEX_SIZE])
-{
-	Elf_Scn *section = NULL;
-
-	hex[0] = '\0';
-	while (!hex[0] && (section = elf_nextscn(elf, section))) {
-		if (section_type(section) == SHT_NOTE)
-			read_build_id(elf_getdata(section, NULL), hex);
-	}
 }

@@ -6,7 +6,6 @@
 #include <stdbool.h>
 
 #define ELF_MAX_SECTION (256 << 20)
-#define BUILD_ID_HEX_SIZE (2 * 32 + 1)
 
 /*
  * Files are read, never mapped: truncating a mapped file would kill us. Sections that are too
@@ -27,6 +26,3 @@ const char *elf_file_string(Elf *elf, size_t table, size_t offset);
 const char *elf_file_section_name(Elf *elf, Elf_Scn *section);
 /* Makes a section appear empty and nameless, so that no library reads it. */
 void elf_file_hide(Elf_Scn *section);
-
-/* "" if there is none. */
-void elf_file_build_id(Elf *elf, char hex[BUILD_ID_HEX_SIZE]);

@@ -3,7 +3,7 @@
 
 #include <lzma.h>
 
-#include "stack/array.h"
+#include "array.h"
 #include "stack/elf_file.h"
 
 #define MAX_MINI_SIZE (64 << 20)

@@ -21,7 +21,7 @@ static struct image *image_new(Elf *elf)
 		return NULL;
 	image->refs = 1;
 	image->entry = header.e_entry;
-	elf_file_build_id(elf, image->build_id);
+	build_id_of_elf(elf, image->build_id);
 	for (int i = 0; i < header.e_phnum && image->nr_segments < IMAGE_MAX_SEGMENTS; i++) {
 		if (!gelf_getphdr(elf, i, &segment) || segment.p_type != PT_LOAD)
 			continue;

@@ -2,6 +2,7 @@
 /* What naming and unwinding need of one ELF file, all in memory: the file is not touched again. */
 #pragma once
 
+#include "stack/build_id.h"
 #include "stack/cfi.h"
 #include "stack/elf_file.h"
 #include "stack/symtab.h"

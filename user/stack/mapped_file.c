@@ -5,7 +5,7 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "stack/array.h"
+#include "array.h"
 #include "stack/image.h"
 
 #define HOLD_RETRY_NS (10 * NSEC_PER_MSEC)

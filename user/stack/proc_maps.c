@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <sys/sysmacros.h>
 
-#include "stack/array.h"
+#include "array.h"
 #include "stack/target.h"
 #include "sys/deadline.h"
 

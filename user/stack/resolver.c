@@ -13,7 +13,7 @@ struct resolver {
 	struct hints hints;
 	struct processes processes;
 	struct unwinder unwinder;
-	struct kallsyms *kallsyms;
+	struct kernel_names *kernel_names;
 	const struct frame *kernel_frames[STACK_KERNEL_FRAMES];
 	struct site_cache sites;
 };
@@ -63,8 +63,9 @@ int resolver_new(const struct resolver_opts *opts, struct resolver **result)
 		.max_depth = MAX(opts->max_depth, 1),
 		.frames = calloc(opts->max_depth + 2, sizeof(void *)),
 	};
-	resolver->kallsyms = kallsyms_new(opts->kernel_symbol, opts->kernel_symbol_ctx, opts->pool);
-	if (!resolver->unwinder.frames || !resolver->kallsyms)
+	resolver->kernel_names =
+		kernel_names_new(opts->kernel_symbol, opts->kernel_symbol_ctx, opts->pool);
+	if (!resolver->unwinder.frames || !resolver->kernel_names)
 		goto fail;
 	err = opts->kernel_only ? 0 : follow_mappings(resolver, opts);
 	if (err)
@@ -82,7 +83,7 @@ void resolver_free(struct resolver *resolver)
 		return;
 	site_cache_clear(&resolver->sites);
 	processes_clear(&resolver->processes);
-	kallsyms_free(resolver->kallsyms);
+	kernel_names_free(resolver->kernel_names);
 	free(resolver->unwinder.frames);
 	free(resolver);
 }
@@ -130,7 +131,9 @@ int resolver_resolve(struct resolver *resolver, const struct stack_sample *sampl
 		err = find_process(resolver, sample, &process)
 			      ?: unwinder_run(&resolver->unwinder, process, sample, user_bytes,
 					      stack);
-	depth = err ?: kallsyms_resolve(resolver->kallsyms, sample, resolver->kernel_frames);
+	depth = err
+			?: kernel_names_resolve(resolver->kernel_names, sample,
+						resolver->kernel_frames);
 	if (depth < 0)
 		return depth;
 	stack->kernel_depth = depth;

@@ -10,7 +10,7 @@
 
 #include "model/stack.h"
 #include "stack.h"
-#include "stack/kallsyms.h"
+#include "stack/kernel_names.h"
 
 struct resolver_opts {
 	struct stack_pool *pool;

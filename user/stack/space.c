@@ -3,7 +3,7 @@
 
 #include <sys/param.h>
 
-#include "stack/array.h"
+#include "array.h"
 #include "stack/image.h"
 #include "stack/mapped_file.h"
 

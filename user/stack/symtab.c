@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <sys/param.h>
 
-#include "stack/array.h"
+#include "array.h"
 
 #define MAX_SYMBOLS (4 << 20)
 #define MAX_NAME_BYTES (256 << 20)

@@ -36,7 +36,7 @@ int tracer_drain(struct tracer *tracer, const struct bpf_map *tally, bpf_entry_f
 /* For read: the epoch of the interval just ended. */
 __u32 tracer_epoch(const struct tracer *tracer);
 
-/* A kernel_symbol_fn of stack/kallsyms.h. */
+/* A kernel_symbol_fn of stack/kernel_names.h. */
 const char *tracer_kernel_symbol(void *tracer, __u64 addr);
 
 /* Converts between bpf_ktime_get_ns() and asp's clock, which differ in a time namespace. */

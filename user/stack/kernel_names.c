@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "stack/kallsyms.h"
+#include "stack/kernel_names.h"
 
 #include <errno.h>
 #include <fnmatch.h>
@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <uthash.h>
 
-#include "stack/kernel_build_id.h"
+#include "hash.h"
+#include "stack/build_id.h"
 #include "util.h"
 
 #define KERNEL "[kernel]"
@@ -28,7 +28,7 @@ struct module {
 	char name[]; /* in brackets */
 };
 
-struct kallsyms {
+struct kernel_names {
 	kernel_symbol_fn describe;
 	void *ctx;
 	struct stack_pool *pool;
@@ -55,40 +55,33 @@ static const char *const tracer_patterns[] = {
 /* arm64 takes a kprobe by the same door as a page fault: a tracer's only right below one. */
 static const char exception_entry_pattern[] = "el1h_64_sync*";
 
-struct kallsyms *kallsyms_new(kernel_symbol_fn describe, void *ctx, struct stack_pool *pool)
+struct kernel_names *kernel_names_new(kernel_symbol_fn describe, void *ctx, struct stack_pool *pool)
 {
-	struct kallsyms *kallsyms = calloc(1, sizeof(*kallsyms));
+	struct kernel_names *names = calloc(1, sizeof(*names));
 
-	if (!kallsyms)
+	if (!names)
 		return NULL;
-	kallsyms->describe = describe;
-	kallsyms->ctx = ctx;
-	kallsyms->pool = pool;
-	return kallsyms;
+	names->describe = describe;
+	names->ctx = ctx;
+	names->pool = pool;
+	return names;
 }
 
-void kallsyms_free(struct kallsyms *kallsyms)
+void kernel_names_free(struct kernel_names *names)
 {
-	struct module *module, *next;
-
-	if (!kallsyms)
+	if (!names)
 		return;
-	module = kallsyms->modules;
-	HASH_CLEAR(hh, kallsyms->modules);
-	for (; module; module = next) {
-		next = module->hh.next;
-		free(module);
-	}
-	free(kallsyms);
+	hash_free_all(names->modules);
+	free(names);
 }
 
-static const struct module *get_module(struct kallsyms *kallsyms, const char *name)
+static const struct module *get_module(struct kernel_names *names, const char *name)
 {
 	size_t size = strlen(name) + 1;
 	struct module *module;
 	char bare[64];
 
-	HASH_FIND_STR(kallsyms->modules, name, module);
+	HASH_FIND_STR(names->modules, name, module);
 	if (module)
 		return module;
 	module = malloc(sizeof(*module) + size);
@@ -96,14 +89,14 @@ static const struct module *get_module(struct kallsyms *kallsyms, const char *na
 		return NULL;
 	memcpy(module->name, name, size);
 	snprintf(bare, sizeof(bare), "%.*s", (int)strcspn(name + 1, "]"), name + 1);
-	kernel_build_id(strcmp(name, KERNEL) ? bare : NULL, module->build_id);
-	HASH_ADD_STR(kallsyms->modules, name, module);
+	build_id_of_kernel(strcmp(name, KERNEL) ? bare : NULL, module->build_id);
+	HASH_ADD_STR(names->modules, name, module);
 	return module;
 }
 
-static const struct frame *name_address(struct kallsyms *kallsyms, __u64 addr)
+static const struct frame *name_address(struct kernel_names *names, __u64 addr)
 {
-	const char *text = kallsyms->describe(kallsyms->ctx, addr), *brackets;
+	const char *text = names->describe(names->ctx, addr), *brackets;
 	const struct module *module;
 	char name[512];
 
@@ -111,13 +104,13 @@ static const struct frame *name_address(struct kallsyms *kallsyms, __u64 addr)
 		text = KERNEL;
 	snprintf(name, sizeof(name), "%.*s", (int)strcspn(text, " "), text);
 	brackets = strstr(text, " [");
-	module = get_module(kallsyms, brackets ? brackets + 1 : KERNEL);
+	module = get_module(names, brackets ? brackets + 1 : KERNEL);
 	if (!module)
 		return NULL;
-	return stack_pool_frame(kallsyms->pool, &(struct frame){ .name = name,
-								 .module = module->name,
-								 .build_id = module->build_id,
-								 .kind = FRAME_KERNEL });
+	return stack_pool_frame(names->pool, &(struct frame){ .name = name,
+							      .module = module->name,
+							      .build_id = module->build_id,
+							      .kind = FRAME_KERNEL });
 }
 
 static bool is_tracer(const char *name)
@@ -129,18 +122,18 @@ static bool is_tracer(const char *name)
 	return false;
 }
 
-static const struct kernel_site *find_site(struct kallsyms *kallsyms, __u64 addr)
+static const struct kernel_site *find_site(struct kernel_names *names, __u64 addr)
 {
-	struct kernel_site *site = &kallsyms->cache[hash_bits(addr, CACHE_BITS)];
+	struct kernel_site *site = &names->cache[hash_bits(addr, CACHE_BITS)];
 	const struct frame *frame;
 
-	if (kallsyms->nr_sweeps != stack_pool_nr_sweeps(kallsyms->pool)) {
-		kallsyms->nr_sweeps = stack_pool_nr_sweeps(kallsyms->pool);
-		memset(kallsyms->cache, 0, sizeof(kallsyms->cache));
+	if (names->nr_sweeps != stack_pool_nr_sweeps(names->pool)) {
+		names->nr_sweeps = stack_pool_nr_sweeps(names->pool);
+		memset(names->cache, 0, sizeof(names->cache));
 	}
 	if (site->frame && site->addr == addr)
 		return site;
-	frame = name_address(kallsyms, addr);
+	frame = name_address(names, addr);
 	if (!frame)
 		return NULL;
 	*site = (struct kernel_site){
@@ -154,15 +147,15 @@ static const struct kernel_site *find_site(struct kallsyms *kallsyms, __u64 addr
 	return site;
 }
 
-int kallsyms_resolve(struct kallsyms *kallsyms, const struct stack_sample *sample,
-		     const struct frame *frames[STACK_KERNEL_FRAMES])
+int kernel_names_resolve(struct kernel_names *names, const struct stack_sample *sample,
+			 const struct frame *frames[STACK_KERNEL_FRAMES])
 {
 	size_t depth = MIN(sample->kernel_depth, STACK_KERNEL_FRAMES), kept = depth;
 	bool at_leaf = !(sample->flags & STACK_INTERRUPTED);
 
 	for (size_t i = 0; i < depth; i++) {
 		/* A return address may lie just past the function that made the call. */
-		const struct kernel_site *site = find_site(kallsyms, sample->kernel[i] - (i > 0));
+		const struct kernel_site *site = find_site(names, sample->kernel[i] - (i > 0));
 		size_t at = depth - 1 - i;
 
 		if (!site)

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "stack/kallsyms.h"
+#include "stack/kernel_names.h"
 
 #define BASE 0xffffffff81000000ULL
 #define FUNCTION_SIZE 0x100
@@ -32,11 +32,11 @@ static void check(struct fake_kernel *kernel, const struct stack_sample *sample,
 {
 	const struct frame *frames[STACK_KERNEL_FRAMES];
 	struct stack_pool *pool = stack_pool_new();
-	struct kallsyms *kallsyms = kallsyms_new(describe, kernel, pool);
-	int depth = kallsyms_resolve(kallsyms, sample, frames), len = 0;
+	struct kernel_names *names = kernel_names_new(describe, kernel, pool);
+	int depth = kernel_names_resolve(names, sample, frames), len = 0;
 	char folded[1024] = "";
 
-	assert_int_equal(kallsyms_resolve(kallsyms, sample, frames), depth);
+	assert_int_equal(kernel_names_resolve(names, sample, frames), depth);
 	assert_int_equal(kernel->nr_questions, sample->kernel_depth);
 	for (int i = 0; i < depth; i++) {
 		len += snprintf(folded + len, sizeof(folded) - len, "%s%s", i ? ";" : "",
@@ -46,7 +46,7 @@ static void check(struct fake_kernel *kernel, const struct stack_sample *sample,
 					frames[i]->module);
 	}
 	assert_string_equal(folded, expected);
-	kallsyms_free(kallsyms);
+	kernel_names_free(names);
 	stack_pool_free(pool);
 }
 
