@@ -91,15 +91,14 @@ static int join(struct stacker *stacker, const struct resolved_stack *parts,
 	return named->stack ? 0 : -ENOMEM;
 }
 
-static int resolve(struct stacker *stacker, const struct stack_sample *sample, bool asleep,
+static int resolve(struct stacker *stacker, const struct stack_sample *sample,
 		   struct resolved_stack *parts)
 {
 	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
-	int err = asleep ? resolver_resolve_sleeper(stacker->resolver, sample, parts)
-			 : resolver_resolve(stacker->resolver, sample, sample + 1, parts);
+	int err = resolver_resolve(stacker->resolver, sample, sample + 1, parts);
 
 	stacker->resolve_ns += clock_ns(CLOCK_MONOTONIC) - start_ns;
-	stacker->capture_ns += asleep ? 0 : sample->cost_ns;
+	stacker->capture_ns += sample->cost_ns;
 	return err;
 }
 
@@ -108,7 +107,7 @@ int stacker_name(struct stacker *stacker, const struct stack_sample *sample,
 {
 	struct resolved_stack parts;
 
-	return resolve(stacker, sample, false, &parts) ?: join(stacker, &parts, named);
+	return resolve(stacker, sample, &parts) ?: join(stacker, &parts, named);
 }
 
 static bool enters_interrupt(const struct frame *frame)
@@ -132,7 +131,7 @@ int stacker_name_waker(struct stacker *stacker, const struct stack_sample *sampl
 	size_t entry = 0;
 	int err;
 
-	err = resolve(stacker, sample, false, &parts);
+	err = resolve(stacker, sample, &parts);
 	if (err)
 		return err;
 	while (entry < parts.kernel_depth && !enters_interrupt(parts.kernel[entry]))
@@ -144,12 +143,27 @@ int stacker_name_waker(struct stacker *stacker, const struct stack_sample *sampl
 	return join(stacker, &parts, named);
 }
 
-int stacker_name_sleeper(struct stacker *stacker, const struct stack_sample *sample,
-			 struct named_stack *named)
-{
-	struct resolved_stack parts;
+struct naming {
+	struct stacker *stacker;
+	struct named_stack *next;
+};
 
-	return resolve(stacker, sample, true, &parts) ?: join(stacker, &parts, named);
+static int name_next(void *ctx, const struct resolved_stack *parts)
+{
+	struct naming *naming = ctx;
+
+	return join(naming->stacker, parts, naming->next++);
+}
+
+int stacker_name_sleepers(struct stacker *stacker, const struct stack_sample *samples, size_t nr,
+			  struct named_stack *named)
+{
+	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+	int err = resolver_resolve_sleepers(stacker->resolver, samples, nr, name_next,
+					    &(struct naming){ stacker, named });
+
+	stacker->resolve_ns += clock_ns(CLOCK_MONOTONIC) - start_ns;
+	return err;
 }
 
 int stacker_mark(struct stacker *stacker, const char *name, struct named_stack *named)

@@ -47,9 +47,9 @@ int stacker_name(struct stacker *stacker, const struct stack_sample *sample,
 /* The same. If an interrupt was running, the stack is only its own, not the task's beneath it. */
 int stacker_name_waker(struct stacker *stacker, const struct stack_sample *sample,
 		       struct named_stack *named, bool *interrupt);
-/* @sample is from stack_describe_sleeper(). */
-int stacker_name_sleeper(struct stacker *stacker, const struct stack_sample *sample,
-			 struct named_stack *named);
+/* Up to MAX_PEEKS threads of one process, from stack_describe_sleeper(). */
+int stacker_name_sleepers(struct stacker *stacker, const struct stack_sample *samples, size_t nr,
+			  struct named_stack *named);
 /* A stack of one mark, such as "[unsampled]". */
 int stacker_mark(struct stacker *stacker, const char *name, struct named_stack *named);
 

@@ -3,11 +3,11 @@
 
 #include <errno.h>
 #include <sys/param.h>
-#include <sys/uio.h>
 
 #include "stack/process_files.h"
 #include "stack/unwind.h"
 #include "sys/kernel.h"
+#include "sys/peek.h"
 
 struct resolver {
 	struct hints hints;
@@ -16,13 +16,6 @@ struct resolver {
 	struct kernel_names *kernel_names;
 	const struct frame *kernel_frames[STACK_KERNEL_FRAMES];
 	struct site_cache sites;
-};
-
-struct stack_copy {
-	pid_t tid;
-	uint64_t base;
-	size_t size;
-	char bytes[];
 };
 
 int resolver_learn(struct resolver *resolver, pid_t pid)
@@ -140,42 +133,49 @@ int resolver_resolve(struct resolver *resolver, const struct stack_sample *sampl
 	return 0;
 }
 
-/* Returns how many bytes there were before the end of the stack's mapping. */
-static int copy_stack(void *arg)
+/* Leaves *@copies NULL if the process is not to be read. */
+static int copy_stacks(struct resolver *resolver, const struct stack_sample *samples, size_t nr,
+		       struct peek **copies)
 {
-	struct stack_copy *copy = arg;
-	const struct iovec to = { copy->bytes, copy->size };
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-	const struct iovec from = { (void *)copy->base, copy->size };
-	ssize_t size = process_vm_readv(copy->tid, &to, 1, &from, 1, 0);
+	struct peek wanted[MAX_PEEKS];
+	struct process *process = NULL;
+	int err = 0;
 
-	return size < 0 ? -errno : (int)size;
+	for (size_t i = 0; !err && i < nr; i++) {
+		const struct stack_sample *sample = &samples[i];
+
+		wanted[i] =
+			(struct peek){ .tid = (pid_t)sample->tid, .address = sample->user_base };
+		if (has_user_side(sample)) {
+			wanted[i].size = sample->user_size;
+			err = find_process(resolver, sample, &process);
+		}
+	}
+	if (err || !process || backoff_active(&process->backoff))
+		return err;
+	err = process_note_error(&resolver->processes, process,
+				 peek_all(wanted, nr, TARGET_PATIENCE_NS, copies));
+	for (size_t i = 0; !err && *copies && i < nr; i++)
+		err = process_note_error(&resolver->processes, process, (int)(*copies)[i].result);
+	return err;
 }
 
-int resolver_resolve_sleeper(struct resolver *resolver, const struct stack_sample *sample,
-			     struct resolved_stack *stack)
+int resolver_resolve_sleepers(struct resolver *resolver, const struct stack_sample *samples,
+			      size_t nr, resolved_fn take, void *ctx)
 {
-	struct stack_sample copied = *sample;
-	struct stack_copy *copy;
-	struct process *process;
-	int size = 0, err;
+	struct peek *copies = NULL;
+	int err = copy_stacks(resolver, samples, nr, &copies);
 
-	if (!has_user_side(sample))
-		return resolver_resolve(resolver, sample, NULL, stack);
-	err = find_process(resolver, sample, &process);
-	copy = err ? NULL : malloc(sizeof(*copy) + sample->user_size);
-	if (!copy)
-		return -ENOMEM;
-	*copy = (struct stack_copy){ sample->tid, sample->user_base, sample->user_size };
-	if (!backoff_active(&process->backoff))
-		size = deadline_run(copy_stack, free, copy, TARGET_PATIENCE_NS);
-	if (size == -ETIME)
-		copy = NULL;
-	err = process_note_error(&resolver->processes, process, size);
-	copied.user_size = MAX(size, 0);
-	if (copied.user_size < sample->user_size)
-		copied.flags &= ~STACK_CUT;
-	err = err ?: resolver_resolve(resolver, &copied, copy ? copy->bytes : NULL, stack);
-	free(copy);
+	for (size_t i = 0; !err && i < nr; i++) {
+		struct stack_sample copied = samples[i];
+		struct resolved_stack stack;
+
+		copied.user_size = copies ? MAX(copies[i].result, 0) : 0;
+		if (copied.user_size < samples[i].user_size)
+			copied.flags &= ~STACK_CUT;
+		err = resolver_resolve(resolver, &copied, copies ? copies[i].bytes : NULL, &stack)
+			      ?: take(ctx, &stack);
+	}
+	free(copies);
 	return err;
 }

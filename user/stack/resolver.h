@@ -67,9 +67,11 @@ __u64 resolver_lost(const struct resolver *resolver);
 int resolver_resolve(struct resolver *resolver, const struct stack_sample *sample,
 		     const void *user_bytes, struct resolved_stack *stack);
 
+typedef int (*resolved_fn)(void *ctx, const struct resolved_stack *stack);
+
 /*
- * The same for a thread that is asleep: reads up to sample->user_size bytes of its stack from
- * the process. The caller checks afterwards that the thread has not run in the meantime.
+ * The same for up to MAX_PEEKS sleeping threads of one process, whose stacks it reads from there
+ * and passes to @take in order. The caller checks afterwards that they have not run meanwhile.
  */
-int resolver_resolve_sleeper(struct resolver *resolver, const struct stack_sample *sample,
-			     struct resolved_stack *stack);
+int resolver_resolve_sleepers(struct resolver *resolver, const struct stack_sample *samples,
+			      size_t nr, resolved_fn take, void *ctx);

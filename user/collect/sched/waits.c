@@ -5,6 +5,8 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "sys/peek.h"
+
 #define FIRST_QUANTUM_NS (200 * NSEC_PER_USEC)
 #define MAX_QUANTUM_NS 0x1p38
 /* At a budget of 1%. At 5% it leaves a thread that always waits some 800 samples a second. */
@@ -62,17 +64,40 @@ static int take_waker(void *ctx, const void *record, size_t size)
 										   : comm);
 }
 
+/* Threads of one process, whose stacks are read together. */
+struct sleepers {
+	struct waits *waits;
+	size_t nr;
+	struct wait_sample asleep[MAX_PEEKS];
+	struct stack_sample stacks[MAX_PEEKS];
+};
+
+static int name_sleepers(struct sleepers *sleepers)
+{
+	struct waits *waits = sleepers->waits;
+	struct named_stack named[MAX_PEEKS];
+	int err = stacker_name_sleepers(waits->stacker, sleepers->stacks, sleepers->nr, named);
+
+	for (size_t i = 0; !err && i < sleepers->nr; i++)
+		err = ledger_note_sleeper(waits->ledger, &sleepers->asleep[i], &named[i]);
+	waits->spender.nr_stacks += sleepers->nr;
+	sleepers->nr = 0;
+	/* A pass over thousands of threads takes a while, and the ring must not fill meanwhile. */
+	return err ?: tracer_consume(waits->probe->tracer);
+}
+
 static int take_sleeper(void *ctx, const void *record, size_t size)
 {
 	const struct sleeper *sleeper = record;
-	struct waits *waits = ctx;
-	struct named_stack named;
-	int err;
+	struct sleepers *sleepers = ctx;
+	int err = 0;
 
-	err = stacker_name_sleeper(waits->stacker, &sleeper->stack, &named)
-		      ?: ledger_note_sleeper(waits->ledger, &sleeper->wait, &named);
-	/* A pass over thousands of threads takes a while, and the ring must not fill meanwhile. */
-	return err ?: tracer_consume(waits->probe->tracer);
+	if (sleepers->nr == MAX_PEEKS ||
+	    (sleepers->nr && sleepers->stacks->pid != sleeper->stack.pid))
+		err = name_sleepers(sleepers);
+	sleepers->asleep[sleepers->nr] = sleeper->wait;
+	sleepers->stacks[sleepers->nr++] = sleeper->stack;
+	return err;
 }
 
 static int take_confirmation(void *ctx, const void *record, size_t size)
@@ -86,11 +111,15 @@ static int catch_sleepers(struct waits *waits, uint64_t since_ns, uint64_t quant
 {
 	struct sched_probe *probe = waits->probe;
 	struct sched_bpf *skel = probe->skel;
+	struct sleepers sleepers = { .waits = waits };
+	int err;
 
 	skel->bss->sleepers_since_ns = tracer_to_kernel_time(probe->tracer, since_ns);
 	skel->bss->sleepers_quantum_ns = quantum_ns;
-	return iterator_run(skel->links.describe_sleepers, sizeof(struct sleeper), take_sleeper,
-			    waits)
+	err = iterator_run(skel->links.describe_sleepers, sizeof(struct sleeper), take_sleeper,
+			   &sleepers);
+	err = err ?: name_sleepers(&sleepers);
+	return err
 		       ?: iterator_run(skel->links.confirm_sleepers, sizeof(__u64),
 				       take_confirmation, waits);
 }

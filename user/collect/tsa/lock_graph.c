@@ -8,18 +8,18 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/uio.h>
 
 #include "stack/target.h"
-#include "sys/deadline.h"
+#include "sys/peek.h"
 
 /* Each costs TARGET_PATIENCE_NS, and strands a thread. */
 #define MAX_HUNG_PROCESSES 3
 
-struct mutex_read {
-	pid_t tid;
-	__u64 address;
-	struct mutex_head mutex;
+/* Of one process, whose locks are read together. */
+struct waiters {
+	struct lock_node *nodes[MAX_PEEKS];
+	size_t nr;
+	__u32 pid;
 };
 
 struct hung_list {
@@ -45,33 +45,38 @@ struct lock_node *lock_graph_holder(const struct lock_graph *graph, const struct
 	return holder ? node : NULL;
 }
 
-static int copy_mutex(void *job)
+static int peek_at_locks(const struct waiters *waiters, struct session *session)
 {
-	struct mutex_read *read = job;
-	const struct iovec to = { &read->mutex, sizeof(read->mutex) };
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-	const struct iovec from = { (void *)read->address, sizeof(read->mutex) };
-
-	return process_vm_readv(read->tid, &to, 1, &from, 1, 0) < 0 ? -errno : 0;
-}
-
-static int read_holder(struct lock_node *node)
-{
-	const struct lock_wait *lock = &node->thread->times.states.open_lock;
-	struct mutex_read *read = malloc(sizeof(*read));
+	struct peek wanted[MAX_PEEKS], *locks;
 	int err;
 
-	if (!read)
-		return -ENOMEM;
-	*read = (struct mutex_read){ .tid = (pid_t)node->thread->task.tid,
-				     .address = lock->address };
-	err = deadline_run(copy_mutex, free, read, TARGET_PATIENCE_NS);
-	if (!err)
-		node->holder = mutex_holder(&read->mutex, lock->flags);
-	node->fresh = !err;
-	if (err != -ETIME)
-		free(read);
-	return err;
+	for (size_t i = 0; i < waiters->nr; i++) {
+		const struct thread_summary *thread = waiters->nodes[i]->thread;
+
+		wanted[i] = (struct peek){ .tid = (pid_t)thread->task.tid,
+					   .address = thread->times.states.open_lock.address,
+					   .size = sizeof(struct mutex_head) };
+	}
+	err = peek_all(wanted, waiters->nr, TARGET_PATIENCE_NS, &locks);
+	if (err)
+		return err;
+	for (size_t i = 0; i < waiters->nr; i++) {
+		struct lock_node *node = waiters->nodes[i];
+
+		node->fresh = locks[i].result >= 0;
+		if (node->fresh) {
+			struct mutex_head mutex = {}; /* it may end with its mapping */
+
+			memcpy(&mutex, locks[i].bytes, locks[i].result);
+			node->holder =
+				mutex_holder(&mutex, node->thread->times.states.open_lock.flags);
+		} else if (locks[i].result == -EPERM) {
+			session_hint(session, "cannot look for deadlocks in other users' processes "
+					      "without CAP_SYS_PTRACE");
+		}
+	}
+	free(locks);
+	return 0;
 }
 
 static bool is_hung(const struct hung_list *hung, __u32 pid)
@@ -83,31 +88,37 @@ static bool is_hung(const struct hung_list *hung, __u32 pid)
 	return hung->nr == MAX_HUNG_PROCESSES;
 }
 
+static int ask_waiters(struct waiters *waiters, struct hung_list *hung, struct session *session)
+{
+	int err = !waiters->nr || is_hung(hung, waiters->pid) ? 0 : peek_at_locks(waiters, session);
+
+	if (err == -ETIME) {
+		hung->pids[hung->nr++] = waiters->pid;
+		session_hint(session,
+			     "reading the locks of process %u blocks; asp-offcpu -K shows why",
+			     waiters->pid);
+	}
+	waiters->nr = 0;
+	return err == -ENOMEM ? err : 0;
+}
+
 static int read_holders(struct lock_graph *graph, struct session *session)
 {
+	struct waiters waiters = {};
 	struct hung_list hung = {};
+	int err = 0;
 
-	for (struct lock_node *node = graph->nodes; node < graph->nodes + graph->nr_nodes; node++) {
-		__u32 pid = node->thread->task.pid;
-		int err;
+	for (size_t i = 0; !err && i < graph->nr_nodes; i++) {
+		const struct thread_summary *thread = graph->nodes[i].thread;
 
-		if (!node->thread->times.states.open_lock.address || is_hung(&hung, pid))
+		if (!thread->times.states.open_lock.address)
 			continue;
-		err = read_holder(node);
-		if (err == -ENOMEM)
-			return err;
-		if (err == -EPERM)
-			session_hint(session, "cannot look for deadlocks in other users' processes "
-					      "without CAP_SYS_PTRACE");
-		if (err == -ETIME) {
-			hung.pids[hung.nr++] = pid;
-			session_hint(
-				session,
-				"reading the locks of process %u blocks; asp-offcpu -K shows why",
-				pid);
-		}
+		if (waiters.nr == MAX_PEEKS || waiters.pid != thread->task.pid)
+			err = ask_waiters(&waiters, &hung, session);
+		waiters.pid = thread->task.pid;
+		waiters.nodes[waiters.nr++] = &graph->nodes[i];
 	}
-	return 0;
+	return err ?: ask_waiters(&waiters, &hung, session);
 }
 
 static int link_if_still_waiting(void *ctx, const void *record, size_t size)
