@@ -75,6 +75,33 @@ static void a_maximum_lost_to_a_race_is_restored_from_the_slots(void **state)
 	assert_int_equal(hist.max, 4608);
 }
 
+static void a_grown_histogram_equals_a_whole_one_in_less_room(void **state)
+{
+	unsigned short seed[3] = { 4, 5, 6 };
+
+	for (int round = 0; round < 200; round++) {
+		struct hist whole = {}, *grown = NULL;
+
+		assert_int_equal(hist_grow(&grown, &whole), 0);
+		for (int i = 0; i <= round % 8; i++) {
+			uint64_t value = any_magnitude(seed);
+			struct hist one = {}, *narrow = NULL;
+
+			hist_add(&whole, value);
+			hist_add(&one, value);
+			assert_int_equal(hist_grow(&narrow, &one), 0);
+			assert_int_equal(narrow->cut_below + narrow->cut_above, HIST_SLOTS - 1);
+			assert_int_equal(hist_grow(&grown, narrow), 0);
+			free(narrow);
+		}
+		for (size_t slot = 0; slot < HIST_SLOTS; slot++)
+			assert_int_equal(hist_at(grown, slot), whole.slots[slot]);
+		assert_int_equal(grown->sum, whole.sum);
+		assert_int_equal(hist_percentile(grown, 50), hist_percentile(&whole, 50));
+		free(grown);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -82,6 +109,7 @@ int main(void)
 		cmocka_unit_test(a_slot_spans_an_eighth_at_most),
 		cmocka_unit_test(percentiles_fall_in_the_slot_of_the_true_one),
 		cmocka_unit_test(a_maximum_lost_to_a_race_is_restored_from_the_slots),
+		cmocka_unit_test(a_grown_histogram_equals_a_whole_one_in_less_room),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

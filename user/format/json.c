@@ -43,11 +43,11 @@ static json_t *encode_hist(const struct hist *hist)
 	json_t *object = json_object(), *buckets = json_array();
 
 	for (size_t slot = 0; slot < HIST_SLOTS; slot++) {
-		if (hist->slots[slot])
+		if (hist_at(hist, slot))
 			buckets = append(buckets,
 					 json_pack("[ooo]", encode_unsigned(hist_slot_low(slot)),
 						   encode_unsigned(hist_slot_high(hist, slot)),
-						   encode_unsigned(hist->slots[slot])));
+						   encode_unsigned(hist_at(hist, slot))));
 	}
 	object = set(object, "count", encode_unsigned(hist->count));
 	object = set(object, "sum", encode_unsigned(hist->sum));

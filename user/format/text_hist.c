@@ -34,10 +34,10 @@ static size_t fold(const struct hist *hist, uint64_t unit, uint64_t rows[NR_ROWS
 	for (size_t slot = 0; slot < HIST_SLOTS; slot++) {
 		uint64_t high = MIN(hist_slot_high(hist, slot) - 1, hist->max);
 
-		if (!hist->slots[slot])
+		if (!hist_at(hist, slot))
 			continue;
 		last = hist_log2((hist_slot_low(slot) + high) / 2 / unit);
-		rows[last] += hist->slots[slot];
+		rows[last] += hist_at(hist, slot);
 	}
 	return last;
 }

@@ -78,13 +78,11 @@ static int merge_text(struct cell *cell, const struct cell *from)
 
 static int merge_hist(struct cell *cell, const struct cell *from)
 {
-	struct hist *hist = (struct hist *)cell->hist ?: calloc(1, sizeof(*hist));
+	struct hist *hist = (struct hist *)cell->hist;
+	int err = hist_grow(&hist, from->hist);
 
-	if (!hist)
-		return -ENOMEM;
-	hist_merge(hist, from->hist);
 	cell->hist = hist;
-	return 0;
+	return err;
 }
 
 static int merge_counts(struct cell *cell, const struct cell *from)

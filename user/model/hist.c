@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "model/hist.h"
 
+#include <errno.h>
 #include <math.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
 void hist_add(struct hist *hist, uint64_t value)
@@ -17,8 +19,43 @@ void hist_merge(struct hist *hist, const struct hist *other)
 	hist->count += other->count;
 	hist->sum += other->sum;
 	hist->max = MAX(hist->max, other->max);
-	for (size_t slot = 0; slot < HIST_SLOTS; slot++)
-		hist->slots[slot] += other->slots[slot];
+	for (size_t slot = hist->cut_below; slot + hist->cut_above < HIST_SLOTS; slot++)
+		hist->slots[slot - hist->cut_below] += hist_at(other, slot);
+}
+
+/* Widens the range from *@first up to *@end, so that it has every slot that @hist uses. */
+static void cover(const struct hist *hist, size_t *first, size_t *end)
+{
+	for (size_t slot = hist->cut_below; slot + hist->cut_above < HIST_SLOTS; slot++) {
+		if (hist_at(hist, slot)) {
+			*first = MIN(*first, slot);
+			*end = MAX(*end, slot + 1);
+		}
+	}
+}
+
+int hist_grow(struct hist **hist, const struct hist *other)
+{
+	struct hist *old = *hist, *wider;
+	size_t first = HIST_SLOTS, end = 0;
+
+	cover(other, &first, &end);
+	if (!old || first < old->cut_below || end + old->cut_above > HIST_SLOTS) {
+		if (old)
+			cover(old, &first, &end);
+		first = MIN(first, end);
+		wider = calloc(1, offsetof(struct hist, slots) + (end - first) * sizeof(uint64_t));
+		if (!wider)
+			return -ENOMEM;
+		wider->cut_below = first;
+		wider->cut_above = HIST_SLOTS - end;
+		if (old)
+			hist_merge(wider, old);
+		free(old);
+		*hist = wider;
+	}
+	hist_merge(*hist, other);
+	return 0;
 }
 
 void hist_merge_raw(struct hist *hist, const struct raw_hist *raw)
@@ -58,14 +95,14 @@ uint64_t hist_percentile(const struct hist *hist, double percent)
 	for (size_t slot = 0; slot < HIST_SLOTS; slot++) {
 		uint64_t low, high;
 
-		if (rank > hist->slots[slot]) {
-			rank -= hist->slots[slot];
+		if (rank > hist_at(hist, slot)) {
+			rank -= hist_at(hist, slot);
 			continue;
 		}
 		low = hist_slot_low(slot);
 		high = MIN(hist_slot_high(hist, slot), hist->max + 1);
 		return low + (uint64_t)((double)(high - low) * ((double)rank - 0.5) /
-					(double)hist->slots[slot]);
+					(double)hist_at(hist, slot));
 	}
 	return hist->max;
 }

@@ -11,9 +11,25 @@ struct hist {
 	uint64_t count;
 	uint64_t sum;
 	uint64_t max;
+	/* How many slots at each end are empty and not stored. Only hist_grow() leaves any out. */
+	uint16_t cut_below, cut_above;
 	uint64_t slots[HIST_SLOTS];
 };
 
+static inline uint64_t hist_at(const struct hist *hist, size_t slot)
+{
+	return slot < hist->cut_below || slot + hist->cut_above >= HIST_SLOTS
+		       ? 0
+		       : hist->slots[slot - hist->cut_below];
+}
+
+/*
+ * Merges @other into *@hist, which starts as NULL and is to be freed. A table may have a row for
+ * each of 100,000 calls and processes, so this one has room only for the range that it uses.
+ */
+int hist_grow(struct hist **hist, const struct hist *other);
+
+/* These add to a histogram that has all its slots. */
 void hist_add(struct hist *hist, uint64_t value);
 void hist_merge(struct hist *hist, const struct hist *other);
 void hist_merge_raw(struct hist *hist, const struct raw_hist *raw);

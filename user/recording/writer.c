@@ -75,8 +75,8 @@ static void put_hist(FILE *file, const struct hist *hist)
 {
 	fprintf(file, "[%" PRIu64 ",%" PRIu64, hist->sum, hist->max);
 	for (size_t slot = 0; slot < HIST_SLOTS; slot++) {
-		if (hist->slots[slot])
-			fprintf(file, ",%zu,%" PRIu64, slot, hist->slots[slot]);
+		if (hist_at(hist, slot))
+			fprintf(file, ",%zu,%" PRIu64, slot, hist_at(hist, slot));
 	}
 	fputc(']', file);
 }

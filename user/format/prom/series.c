@@ -110,7 +110,7 @@ int prom_add_hist(struct prom_subject *subject, const struct prom_metric *metric
 	for (size_t slot = 0, bucket = 0; slot < HIST_SLOTS; slot++) {
 		if (bucket < bounds->nr && hist_slot_low(slot) >> bounds->exponents[bucket])
 			bucket++;
-		series->buckets[bucket] += hist->slots[slot];
+		series->buckets[bucket] += hist_at(hist, slot);
 	}
 	return 0;
 }
