@@ -2,6 +2,7 @@
 #include "collect/tracer/task_columns.h"
 
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <sys/sysinfo.h>
 
 #include "collect/tracer/private.h"
@@ -95,12 +96,28 @@ int task_table_add(struct tracer *tracer, struct table *table, const struct task
 	return table_add(table, cells);
 }
 
+static __u32 count_threads(void)
+{
+	struct sysinfo system = {};
+
+	sysinfo(&system);
+	return system.procs;
+}
+
+/* /proc has a link for each, and a few more. */
+static __u32 count_processes(void)
+{
+	struct stat proc = {};
+
+	stat("/proc", &proc);
+	return proc.st_nlink;
+}
+
 __u32 task_tally_size(const struct session *session, __u32 by)
 {
 	const struct target_opts *target = &session_opts(session)->target;
 	__u32 named = target->command ? 0 : target->pids.nr + target->tids.nr;
 	__u32 cpus = MAX(libbpf_num_possible_cpus(), 1);
-	struct sysinfo system = {};
 
 	/* Two epochs share a tally while the older is being drained. */
 	if (!(by & ~BY_CPU))
@@ -110,6 +127,6 @@ __u32 task_tally_size(const struct session *session, __u32 by)
 		return 2 * named + SPARE_KEYS;
 	if (!(by & (BY_PID | BY_TID | BY_CPU)))
 		return MIN_GROUP_KEYS;
-	sysinfo(&system);
-	return MAX(MIN_TASK_KEYS, 3U * system.procs);
+	return MAX(MIN_TASK_KEYS,
+		   3 * (by & (BY_TID | BY_CPU) ? count_threads() : count_processes()));
 }
