@@ -10,6 +10,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "hash.h"
 #include "sys/kernel.h"
 
 #define SCAN_PERIOD_NS (10 * NSEC_PER_MSEC)
@@ -24,6 +25,9 @@ static int open_gauge(struct counting *counting, struct gauge *gauge)
 	struct problem problem;
 	int err = gauge_open(gauge, &counting->scope, &problem);
 
+	/* A thread that exits amid the opening of a group fails it in other ways than ESRCH. */
+	if (err && err != -ESRCH && gauge->kind == GAUGE_THREAD)
+		err = gauge_open(gauge, &counting->scope, &problem);
 	if (!err || err == -ESRCH)
 		return 0;
 	return session_fail(counting->session, err, "cannot open counters: %s", problem.text);
@@ -86,11 +90,7 @@ static void drop_thread(struct counting *counting, struct gauge *gauge)
 
 static void drop_threads(struct counting *counting)
 {
-	struct gauge *gauge = counting->threads, *next;
-
-	HASH_CLEAR(hh, counting->threads);
-	for (; gauge; gauge = next) {
-		next = gauge->hh.next;
+	hash_for_each_removed(gauge, counting->threads) {
 		gauge_close(gauge);
 		free(gauge);
 	}
@@ -201,7 +201,7 @@ static int attach_to_cgroup(struct counting *counting)
 static int attach(struct counting *counting, const struct target_opts *target)
 {
 	bool by_task = counting->scope.by_pid;
-	bool named = target->pids.nr || target->tids.nr || target->command;
+	bool named = target_names_tasks(target);
 
 	if (target->comm || (target->cgroup && (named || by_task)))
 		return search_for_threads(counting);

@@ -104,8 +104,7 @@ static void describe_request(struct pmu_state *pmu)
 	request->events = pmu->events.lists;
 	request->nr_events = pmu->events.nr;
 	request->facts.smt = pmu->plan->machine.smt;
-	request->whole_machine = !target->pids.nr && !target->tids.nr && !target->command &&
-				 !target->comm && !target->cgroup && !cpu_mask_count(&pmu->cpus);
+	request->whole_machine = target_is_whole_machine(target) && !cpu_mask_count(&pmu->cpus);
 	/* A list of CPUs may hold one thread of a core, and so does a row per CPU. */
 	request->facts.whole_cpus = request->whole_machine && !pmu->counting.scope.by_pid &&
 				    !pmu->counting.scope.by_cpu;

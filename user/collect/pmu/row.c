@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "hash.h"
+
 #define NEVER_RAN "it never got a counter; count fewer events, for longer, or stop other profilers"
 #define NO_RESULT "it divides by zero, or the CPUs were too idle to tell"
 
@@ -36,13 +38,7 @@ void rows_sort(struct row **rows)
 
 void rows_clear(struct row **rows)
 {
-	struct row *row = *rows, *next;
-
-	HASH_CLEAR(hh, *rows);
-	for (; row; row = next) {
-		next = row->hh.next;
-		free(row);
-	}
+	hash_free_all(*rows);
 }
 
 /* Each place is scaled by its own share: a busy CPU and an idle one count at different rates. */
