@@ -51,3 +51,19 @@ def test_new_programs_leave_no_descriptor_behind(tmp_path):
     churn.expect("execs 600")
     churn.stop(signal.SIGKILL, status=None)
     wait_until(lambda: not held_programs(recorder), "the programs to be let go", seconds=15)
+
+
+def test_only_the_default_interval_grows_with_the_threads(tmp_path):
+    """A budget of 0.5% pays for 125 threads a second. Each has its stack read, in batches."""
+    crowd = workload("stress_load", "threads", 300, 1)
+    crowd.expect("ready")
+    paths = [tmp_path / "default.asp", tmp_path / "fixed.asp"]
+    recorders = [start_asp("record", "--only", "offcpu", "--budget", 0.5, "-p", crowd.pid, "-o",
+                           path, *options, 3)
+                 for path, options in zip(paths, [[], ["--interval", "1s"]])]
+    stretched, fixed = (recorder.wait().stderr for recorder in recorders)
+    assert "has 2 intervals" in stretched and "so many threads" in stretched
+    assert "has 3 intervals" in fixed and "so many threads" not in fixed
+    rows = asp("report", paths[0], "--only", "offcpu", "--format", "json").rows("stacks")
+    waited_ns = sum(row["time_ns"] for row in rows if "answer_calls" in row["frames"])
+    assert waited_ns == pytest.approx(300 * 3e9, rel=0.1)

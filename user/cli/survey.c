@@ -186,6 +186,7 @@ int survey_open(struct survey *survey)
 	struct run_opts *opts = &survey->opts;
 	int err;
 
+	opts->stretchy = !opts->interval_ns;
 	opts->interval_ns = opts->interval_ns ?: NSEC_PER_SEC;
 	opts->stacks.sparing = true;
 	survey->listener = (struct listener){

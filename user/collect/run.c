@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The run loop: one window for all collectors, cut into intervals. */
 #include <errno.h>
+#include <math.h>
 #include <sys/param.h>
 
 #include "collect/lifeline.h"
@@ -8,6 +9,9 @@
 #include "collect/signals.h"
 
 #define POLL_PERIOD_NS (100 * NSEC_PER_MSEC)
+/* Summing up this many threads, once a second, takes about half of 1% of a CPU. */
+#define THREADS_PER_PERCENT 250
+#define MAX_STRETCH 60
 #define NEVER UINT64_MAX
 
 struct schedule {
@@ -151,9 +155,24 @@ static int wait_for_work(struct session *session, const struct schedule *schedul
 	return err;
 }
 
+/* A thread costs the same in every interval, even asleep, and none can be sampled away. */
+static uint64_t next_interval_ns(struct session *session)
+{
+	const struct run_opts *opts = session->opts;
+	double affordable = THREADS_PER_PERCENT * opts->stacks.budget_percent;
+	double stretch = ceil((double)session->nr_threads / affordable);
+
+	if (!opts->stretchy || opts->stacks.exact || stretch <= 1)
+		return opts->interval_ns;
+	session_hint(
+		session,
+		"to keep to --budget with so many threads, intervals are longer than a second; --interval fixes their length");
+	return opts->interval_ns * (uint64_t)MIN(stretch, MAX_STRETCH);
+}
+
 static int do_work(struct session *session, struct schedule *schedule)
 {
-	uint64_t interval = session->opts->interval_ns, time = now();
+	uint64_t time = now();
 	bool interval_ended = time >= schedule->interval_end_ns;
 	int err = 0;
 
@@ -165,7 +184,7 @@ static int do_work(struct session *session, struct schedule *schedule)
 		return err;
 	/* A read that overruns lengthens the next interval; each report has its true duration. */
 	while (interval_ended && schedule->interval_end_ns <= now())
-		schedule->interval_end_ns += interval;
+		schedule->interval_end_ns += next_interval_ns(session);
 	if (time < schedule->poll_ns)
 		return 0;
 	schedule->poll_ns = time + POLL_PERIOD_NS;

@@ -67,6 +67,7 @@ struct run_opts {
 	struct word_list by;
 	uint64_t duration_ns; /* 0: until interrupted */
 	uint64_t interval_ns; /* 0: one report, at the end */
+	bool stretchy;        /* the interval is a default, and grows with the number of threads */
 	uint64_t count;       /* of intervals; 0: no limit */
 	struct stack_opts stacks;
 	struct output_opts output;

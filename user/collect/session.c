@@ -281,6 +281,11 @@ bool session_is_over(const struct session *session)
 	return session->over;
 }
 
+void session_note_threads(struct session *session, size_t nr_threads)
+{
+	session->nr_threads = nr_threads;
+}
+
 struct cell session_time_cell(const struct session *session, uint64_t monotonic_ns)
 {
 	return cell_int((int64_t)monotonic_ns + session->wall_offset_ns);

@@ -28,6 +28,8 @@ struct span session_span(const struct session *session);
 double session_seconds(const struct session *session);
 /* Whether the window has closed, making this read the last. */
 bool session_is_over(const struct session *session);
+/* For read: how many threads there are to sum up at the end of each interval. */
+void session_note_threads(struct session *session, size_t nr_threads);
 /* A monotonic time as a TYPE_TIME cell. */
 struct cell session_time_cell(const struct session *session, uint64_t monotonic_ns);
 

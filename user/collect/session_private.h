@@ -50,6 +50,7 @@ struct session {
 
 	struct span span;
 	int64_t wall_offset_ns;
+	size_t nr_threads;
 	bool over;
 	bool no_window;
 

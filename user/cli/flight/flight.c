@@ -8,7 +8,6 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "analyze/triage/thresholds.h"
 #include "cli/flight/save.h"
 #include "cli/flight/watch.h"
 #include "cli/message.h"
@@ -210,8 +209,7 @@ static int prepare(struct flight *flight)
 	const struct flight_watch_opts watch_opts = {
 		.program = flight->survey->program,
 		.kinds = opts->save_on,
-		.window_ns = MAX(MIN(WINDOW_NS, opts->keep_ns),
-				 STEADY_INTERVALS * flight->survey->opts.interval_ns),
+		.window_ns = MIN(WINDOW_NS, opts->keep_ns),
 		.hold_off_ns = opts->hold_off_ns ?: opts->keep_ns / 2,
 	};
 

@@ -140,7 +140,9 @@ static void keep_stacks(const struct table *table)
 int flight_watch_commit(struct flight_watch *watch)
 {
 	struct run *window = watch->window;
-	uint64_t window_ns = watch->opts.window_ns;
+	uint64_t latest_ns =
+		window->nr_reports ? window->reports[window->nr_reports - 1].duration_ns : 0;
+	uint64_t window_ns = MAX(watch->opts.window_ns, STEADY_INTERVALS * latest_ns);
 
 	for (size_t i = 0; i < window->nr_reports; i++) {
 		for (size_t t = 0; t < window->reports[i].nr_tables; t++)

@@ -6,8 +6,8 @@
 
 struct flight_watch_opts {
 	const char *program;
-	uint64_t kinds; /* from flight_parse_kinds() */
-	uint64_t window_ns;
+	uint64_t kinds;     /* from flight_parse_kinds() */
+	uint64_t window_ns; /* longer, if that is too few intervals to show a trend */
 	uint64_t hold_off_ns;
 };
 

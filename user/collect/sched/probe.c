@@ -34,6 +34,12 @@ static int keep_summary(void *ctx, const void *record, size_t size)
 	return 0;
 }
 
+static int keep_live_summary(void *ctx, const void *record, size_t size)
+{
+	((struct sched_probe *)ctx)->nr_live++;
+	return keep_summary(ctx, record, size);
+}
+
 static int dispatch(void *ctx, const void *record, size_t size)
 {
 	const struct sched_probe *probe = ctx;
@@ -238,15 +244,17 @@ static int probe_read(void *state)
 		return 0;
 	if (probe->config.states.counters)
 		sched_probe_settle_counters(probe);
+	probe->nr_live = 0;
 	/* Threads that the iterator did not find have exited, and are in the ring. */
 	err = iterator_run(probe->skel->links.summarize, sizeof(struct thread_summary),
-			   keep_summary, probe)
+			   keep_live_summary, probe)
 		      ?: tracer_consume(probe->tracer);
 	hash_free_all(probe->summaries);
 	probe->summaries = probe->next_summaries;
 	probe->next_summaries = probe->early_summaries;
 	probe->early_summaries = NULL;
 	probe->summaries_epoch++;
+	session_note_threads(probe->session, probe->nr_live);
 	return err;
 }
 

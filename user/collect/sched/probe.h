@@ -35,6 +35,7 @@ struct sched_probe {
 	/* With config.summaries, for read: every thread that had time in the interval. */
 	struct summary_entry *summaries;
 	__u32 summaries_epoch;
+	size_t nr_live; /* those of them that had not exited */
 	/* Threads report as they exit, so the two epochs after it may have some already. */
 	struct summary_entry *next_summaries;
 	struct summary_entry *early_summaries;
