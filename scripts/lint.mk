@@ -12,7 +12,7 @@ C_FILES      = $(filter %.c %.cc %.h,$(LINTED))
 SHELL_FILES  = $(sort $(filter %.sh,$(LINTED)) $(call with-first-line,^.!.*sh$$))
 PYTHON_FILES = $(sort $(filter %.py,$(LINTED)) $(call with-first-line,^.!.*python))
 JS_FILES     = $(filter user/%.js,$(LINTED))
-TYPED_FILES  = $(filter-out tests/live/%,$(PYTHON_FILES))
+TYPED_FILES  = $(filter-out tests/live/% tests/stress/%,$(PYTHON_FILES))
 
 lint: lint-format lint-shell lint-python lint-js lint-tidy $(if $(FILES),,lint-build)
 

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # T=EXPR narrows a run: a pytest -k expression, or for unit tests a part of the program's name.
 
-.PHONY: bench test test-unit test-live test-vm test-programs guest-programs workloads
+.PHONY: bench soak stress test test-unit test-live test-vm test-programs guest-programs workloads
 
 include tests/sanitize/sanitize.mk tests/fuzz/fuzz.mk
 
@@ -43,3 +43,10 @@ test: all test-programs
 # B='NAME...' picks benchmarks, and QUICK=1 halves the rounds.
 bench: all workloads $(O)/tests/bench/empty_probe
 	$(Q)ASP_BUILD=$(O) tests/bench/run $(if $(QUICK),--quick) $(B)
+
+# SCALE=0.1 makes each load a tenth of its size.
+stress: all workloads
+	$(Q)ASP_BUILD=$(O) tests/stress/run $(SCALE:%=--scale %) $(if $(T),-k '$(T)')
+
+soak: all workloads
+	$(Q)ASP_BUILD=$(O) tests/stress/run --minutes $(or $(MINUTES),20)

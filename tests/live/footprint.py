@@ -1,0 +1,97 @@
+# SPDX-License-Identifier: MIT
+"""What a running asp holds, and what it leaves behind when it is killed."""
+import contextlib
+import ctypes
+import os
+import platform
+import re
+import signal
+import struct
+import subprocess
+import time
+from pathlib import Path
+
+from harness import ASP, Process, scope, start_asp, state_of, wait_until
+
+SYS_BPF = {"x86_64": 321, "aarch64": 280}[platform.machine()]
+GET_NEXT_ID = {"prog": 11, "map": 12, "link": 31}
+
+
+def commands():
+    return re.findall(r"^  (\w+)  ", subprocess.check_output([ASP, "--help"], text=True), re.M)
+
+
+def status_bytes(pid, field):
+    return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) << 10
+
+
+def bpf_objects(pid):
+    """{(kind, id): the fields of its fdinfo}"""
+    objects = {}
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            fields = dict(re.findall(r"(\w+):\s*(.*)", path.read_text()))
+            for kind in GET_NEXT_ID:
+                if f"{kind}_type" in fields:
+                    objects[kind, int(fields[f"{kind}_id"])] = fields
+    return objects
+
+
+def map_bytes(pid):
+    return sum(int(fields["memlock"]) for (kind, _), fields in bpf_objects(pid).items()
+               if kind == "map")
+
+
+def bpf_exists(kind, number):
+    """Asks for the next ID after the one before, which takes no reference."""
+    attr = ctypes.create_string_buffer(struct.pack("II", number - 1, 0), 12)
+    failed = ctypes.CDLL(None).syscall(SYS_BPF, GET_NEXT_ID[kind], attr, len(attr))
+    return not failed and struct.unpack_from("II", attr)[1] == number
+
+
+def is_in_state(pid, states):
+    """One that is gone is in state X."""
+    try:
+        return state_of(pid) in states
+    except (FileNotFoundError, ProcessLookupError):
+        return "X" in states
+
+
+def is_gone_or_running(pid, program):
+    with contextlib.suppress(OSError):
+        if is_in_state(pid, "S") and Path(f"/proc/{pid}/comm").read_text() == f"{program}\n":
+            return True
+    return is_in_state(pid, "XZ")
+
+
+def kill_and_check(tracer):
+    """It is stopped first, so that the list of what it holds is whole. Returns that list."""
+    tracer.send_signal(signal.SIGSTOP)
+    threads = f"/proc/{tracer.pid}/task"
+    wait_until(lambda: all(is_in_state(tid, "TX") for tid in os.listdir(threads)), "asp to stop")
+    held = bpf_objects(tracer.pid)
+    assert all(bpf_exists(*name) for name in held)
+    children = [pid for file in Path(threads).glob("*/children")
+                for pid in file.read_text().split()]
+    tracer.stop(signal.SIGKILL, status=-signal.SIGKILL)
+    wait_until(lambda: all(is_gone_or_running(pid, "sleep") for pid in children),
+               "asp's children to end or run")
+    return held
+
+
+def kill_at_moments(args, moments):
+    """Kills asp at even steps through its start, and once it traces. Returns how much it held."""
+    args = [*args, "--", "sleep", 100]
+    with scope.Scope():
+        began = time.monotonic()
+        tracer = start_asp(*args)
+        start_seconds = time.monotonic() - began
+        time.sleep(0.2)
+        held = [kill_and_check(tracer)]
+        for moment in range(1, moments):
+            tracer = Process(ASP, *args)
+            time.sleep(start_seconds * moment / moments)
+            held.insert(-1, kill_and_check(tracer))
+        wait_until(lambda: not any(bpf_exists(*name) for objects in held for name in objects),
+                   "the BPF objects to go")
+    return [len(objects) for objects in held]

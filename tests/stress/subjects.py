@@ -1,0 +1,116 @@
+# SPDX-License-Identifier: MIT
+"""The commands under test, and what they consume."""
+import contextlib
+import json
+import signal
+import time
+
+import totals
+from footprint import commands, map_bytes, status_bytes
+from harness import ASP, Process, asp, temporary_directory, wait_until
+
+MB = 1 << 20
+MEMORY_LIMIT = 256 * MB
+CPU_BUDGET = 0.05
+
+# Every other command traces. One that is new fails, until totals.py knows what to expect of it.
+TRACERS = [name for name in commands() if name not in ("doctor", "report")]
+
+# The finest rows that each offers. A name with a + is a further way to run the command.
+OPTIONS = {
+    "biolat": "--by pid",
+    "export": "--all --leave-file",
+    "offcpu": "--by tid",
+    "offcpu+exact": "--exact",
+    "profile+exact": "--exact -F 9973",
+    "record+all": "--all",
+    "record+exact": "--exact",
+    "runqlat": "--by tid",
+    "tcpretrans": "-c",
+    "tcpretrans+events": "",
+}
+
+
+def command_of(case):
+    return case.partition("+")[0]
+
+
+class Watched:
+    """A run of asp, whose peak memory is known even after it has ended."""
+
+    def __init__(self, *args, **options):
+        self.began = time.monotonic()
+        self.process = Process(ASP, *args, **options)
+        self.resident = self.maps = 0
+
+    def cpu_seconds(self):
+        return time.clock_gettime(~self.process.pid << 3 | 2)
+
+    def measure(self):
+        with contextlib.suppress(IndexError, OSError):
+            self.resident = status_bytes(self.process.pid, "VmHWM")
+            self.maps = max(self.maps, map_bytes(self.process.pid))
+
+    def wait(self):
+        while self.process.popen.poll() is None:
+            with contextlib.suppress(IndexError, OSError):
+                self.resident = status_bytes(self.process.pid, "VmHWM")
+            time.sleep(0.005)
+        return self.process.wait()
+
+    def memory(self):
+        return f"{self.resident / MB:4.0f} +{self.maps / MB:3.0f} MB"
+
+    def check_memory(self):
+        assert 0 < self.resident + self.maps < MEMORY_LIMIT
+
+
+class Tracer(Watched):
+    """Traces the load's cgroup, to a file unless it is given a pipe."""
+
+    def __init__(self, case, load, *args, **options):
+        self.command = command_of(case)
+        ending = {"record": "asp", "export": "prom"}.get(self.command, "json")
+        self.path = options.pop("folder", temporary_directory()) / f"{load.name}-{case}.{ending}"
+        output = ["-o", self.path]
+        if "stdout" in options and ending != "prom":
+            output = ["-o", "-"] + ["--format", "json"] * (ending == "json")
+        super().__init__(self.command, "--cgroup", load.cgroup.path, "--duration", "10m", *output,
+                         *OPTIONS.get(case, "").split(), *args, **options)
+        self.process.expect("Tracing", stderr=True)
+        self.start_seconds = time.monotonic() - self.began
+        self.start_of_load()
+
+    def settle(self):
+        """Waits out the first interval, whose one-off work the budget does not cover."""
+        time.sleep(max(0, self.began + self.start_seconds + 1.2 - time.monotonic()))
+        wait_until(self._is_idle, "the first interval to end")
+
+    def _is_idle(self):
+        before = self.cpu_seconds()
+        time.sleep(0.1)
+        return self.cpu_seconds() - before < 0.005
+
+    def start_of_load(self):
+        self._since = time.monotonic(), self.cpu_seconds()
+
+    def end_of_load(self):
+        self.measure()
+        self.cpu_share = (self.cpu_seconds() - self._since[1]) / (time.monotonic() - self._since[0])
+
+    def stop(self):
+        began = time.monotonic()
+        self.process.send_signal(signal.SIGINT)
+        self.stderr = self.wait().stderr
+        self.report_seconds = time.monotonic() - began
+
+    def lines(self):
+        if self.command == "record":
+            return asp("report", self.path, "--format", "json").reports()
+        return [json.loads(line) for line in self.path.read_text().splitlines()]
+
+    def totals(self, truth):
+        if self.command == "export":
+            return totals.of_metrics(self.path.read_text(), truth)
+        # In a recording, pmu counts the whole machine.
+        return totals.of_json(self.lines(), truth, without=["pmu"] * (self.command == "record"))
