@@ -72,8 +72,8 @@ static void perf_maps_share_one_limit(void **state)
 	fd = open(path, O_WRONLY | O_CREAT | O_EXCL, 0600);
 	assert_true(dprintf(fd, "1000 10 name\n") > 0);
 	close(fd);
-	errs[0] = perf_map_update(&map, &ids, 0, &total);
-	errs[1] = perf_map_update(&late, &ids, 0, &full);
+	errs[0] = perf_map_update(&map, &ids, &total);
+	errs[1] = perf_map_update(&late, &ids, &full);
 	unlink(path);
 	assert_int_equal(errs[0], 0);
 	assert_int_equal(errs[1], -EFBIG);
