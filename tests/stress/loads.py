@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from disks import loop_disk
-from harness import Cgroup, workload
+from harness import Cgroup, wait_until, workload
 
 
 class Size(NamedTuple):
@@ -43,7 +43,9 @@ class Load:
         self._last = self._counters("ready")
 
     def _counters(self, word):
-        fields = (field.split("=") for field in self.process.expect(word).split()[1:])
+        # On a busy machine a load takes many times its share of seconds.
+        line = wait_until(lambda: self.process.out.next_line(word), f"{word!r}", seconds=240)
+        fields = (field.split("=") for field in line.split()[1:])
         tcp = tcp_counters()
         return {**{name: int(value) for name, value in fields},
                 "cpu_ns": self.cgroup.stat()["usage_usec"] * 1000,

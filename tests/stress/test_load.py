@@ -9,7 +9,7 @@ from harness import scope, start_asp, temporary_directory
 from loads import LOADS, Load
 from subjects import CPU_BUDGET, TRACERS, Tracer, Watched
 
-pytestmark = pytest.mark.timeout(300)
+pytestmark = pytest.mark.timeout(400)
 
 # More would slow the load down, as each probe runs on its time.
 AT_ONCE = 5

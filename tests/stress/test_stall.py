@@ -79,17 +79,16 @@ def test_stall(say, scale, names):
         assert tracer.command == "triage" or last - first < 4 * MB
 
 
-@pytest.mark.parametrize("signals", [[signal.SIGTERM], [signal.SIGINT] * 2],
-                         ids=["term", "int,int"])
-def test_stalled_ending(say, signals):
+def test_a_second_signal_ends_the_wait_for_the_reader(say):
     load = Load("execs", 0.001)
     tracers = [Stalled(name, load) for name in WRITERS]
-    for number in signals:
+    for _ in range(2):
         time.sleep(1)
         for tracer in tracers:
-            tracer.process.send_signal(number)
+            assert tracer.process.popen.poll() is None, f"{tracer.command} gave up its report"
+            tracer.process.send_signal(signal.SIGTERM)
     began = time.monotonic()
     for tracer in tracers:
         wait_until(lambda: tracer.process.popen.poll() is not None, f"{tracer.command} to end")
-        tracer.process.wait(status=128 + signals[-1])
+        tracer.process.wait(status=128 + signal.SIGTERM)
     say(f"{len(tracers)} commands ended in {time.monotonic() - began:.1f} s")

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from exposition import Metrics
 
 TOLERANCE = 0.01
-# Each of these can explain only one kind of shortfall.
-NARROW_CAUSES = {"unseen": "waits", "unknown_submitter": "reads"}
+# Each of these can explain one kind of shortfall at most.
+NARROW_CAUSES = {"unseen": "waits", "unknown_submitter": "reads", "mappings": None}
 
 
 class Total(NamedTuple):
