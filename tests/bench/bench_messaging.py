@@ -14,8 +14,9 @@ class Messaging:
     """One process of perf's benchmark, on every CPU, which runs only while it is measured."""
 
     def __init__(self) -> None:
-        self._process = Process("perf", "bench", "sched", "messaging", "--thread", "--group", GROUPS,
-                                "--nr_loops", 1 << 26, cpus=TOOL_CPUS | WORKLOAD_CPUS)
+        self._process = Process("perf", "bench", "sched", "messaging", "--thread",
+                                "--group", GROUPS, "--nr_loops", 1 << 26,
+                                cpus=TOOL_CPUS | WORKLOAD_CPUS)
         self.pid = self._process.pid
         tasks = f"/proc/{self.pid}/task"
         self._process.wait_until(lambda: len(os.listdir(tasks)) > GROUPS * THREADS_PER_GROUP)

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import (ASP, IN_GUEST, SPARE_DISK, WORKLOADS, Cgroup, asp, defer, run, start_asp,
+from harness import (ASP, SPARE_DISK, WORKLOADS, Cgroup, asp, defer, run, start_asp,
                      wait_until, workload)
 from mounts import SilentFuse, mount
 from pytest import approx

@@ -62,16 +62,22 @@ static void wait_for_turn(struct timespec *due, long per_second)
 	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, due, NULL);
 }
 
+static void descend_for_ever(void)
+{
+	for (long nr = 0;; nr++) {
+		if (nr % 1000 == 0)
+			dprintf(STDOUT_FILENO, "stacks %ld\n", nr);
+		descend(nr, DEPTH);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	char path[PATH_MAX] = "";
 	struct timespec due;
 
-	for (long nr = 0; argc == 2; nr++) {
-		if (nr % 1000 == 0)
-			dprintf(STDOUT_FILENO, "stacks %ld\n", nr);
-		descend(nr, DEPTH);
-	}
+	if (argc == 2)
+		descend_for_ever();
 	if (argc < 3) {
 		descend(getpid(), DEPTH);
 		return 0;
