@@ -25,7 +25,7 @@ static int open_gauge(struct counting *counting, struct gauge *gauge)
 	struct problem problem;
 	int err = gauge_open(gauge, &counting->scope, &problem);
 
-	/* A thread that exits amid the opening of a group fails it in other ways than ESRCH. */
+	/* A thread that exits amid the opening of a group gives ENODEV, and then ESRCH. */
 	if (err && err != -ESRCH && gauge->kind == GAUGE_THREAD)
 		err = gauge_open(gauge, &counting->scope, &problem);
 	if (!err || err == -ESRCH)
