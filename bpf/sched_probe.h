@@ -75,7 +75,7 @@ struct runq_value {
 typedef LOCAL_ROWS(struct runq_key, struct runq_value, 8) runq_rows;
 
 enum blame_cause {
-	BLAME_UNKNOWN,
+	BLAME_OTHERS, /* several processes, which asp has put together */
 	BLAME_PROCESS,
 	BLAME_OUTSIDE,
 	BLAME_IDLE,

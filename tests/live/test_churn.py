@@ -67,3 +67,15 @@ def test_only_the_default_interval_grows_with_the_threads(tmp_path):
     rows = asp("report", paths[0], "--only", "offcpu", "--format", "json").rows("stacks")
     waited_ns = sum(row["time_ns"] for row in rows if "answer_calls" in row["frames"])
     assert waited_ns == pytest.approx(300 * 3e9, rel=0.1)
+
+
+def test_a_crowd_on_one_cpu_does_not_give_a_row_to_every_pair(tmp_path):
+    crowd = ["sh", "-c",
+             "for i in $(seq 150); do awk 'BEGIN { while (i++ < 150000); }' & done; wait"]
+    asp("record", "--only", "runqlat", "--interval", "1m", "-o", tmp_path / "run.asp", "--", *crowd,
+        cpus=[0])
+    report = asp("report", tmp_path / "run.asp", "--only", "runqlat", "--format", "json")
+    blame = report.rows("blame")
+    assert len(blame) < 1500 and "others" in {row["cause"] for row in blame}
+    assert sum(row["time_ns"] for row in blame) == pytest.approx(
+        sum(row["latency_ns"]["sum"] for row in report.rows("latency")), rel=0.02)

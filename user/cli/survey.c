@@ -188,7 +188,7 @@ int survey_open(struct survey *survey)
 
 	opts->stretchy = !opts->interval_ns;
 	opts->interval_ns = opts->interval_ns ?: NSEC_PER_SEC;
-	opts->stacks.sparing = true;
+	opts->sparing = true;
 	survey->listener = (struct listener){
 		.ctx = survey,
 		.started = on_started,

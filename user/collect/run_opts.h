@@ -41,7 +41,6 @@ struct stack_opts {
 	uint64_t max_depth;
 	double budget_percent;
 	bool exact;
-	bool sparing; /* a busy thread's waits are sampled no more often than its runs */
 	bool user_only;
 	bool kernel_only;
 	bool delimit;  /* a "-" frame between user and kernel */
@@ -68,6 +67,7 @@ struct run_opts {
 	uint64_t duration_ns; /* 0: until interrupted */
 	uint64_t interval_ns; /* 0: one report, at the end */
 	bool stretchy;        /* the interval is a default, and grows with the number of threads */
+	bool sparing;         /* one of many collectors, left on: it keeps less detail */
 	uint64_t count;       /* of intervals; 0: no limit */
 	struct stack_opts stacks;
 	struct output_opts output;

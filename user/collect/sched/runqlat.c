@@ -5,6 +5,9 @@
 #include "collect/sched/probe.h"
 #include "collect/tracer/local_rows.h"
 
+#define FREE_BLAME_ROWS 500
+#define BLAME_ROW_NS (20 * NSEC_PER_USEC)
+
 struct runqlat {
 	bool blame;
 	uint64_t slower_ns;
@@ -84,8 +87,8 @@ static const struct table_def event_table = { "events", NULL, VIEW_EVENTS,
 					      TABLE_COLUMNS(event_columns) };
 
 static const char *const causes[] = {
-	[BLAME_UNKNOWN] = "unknown", [BLAME_PROCESS] = "process",     [BLAME_OUTSIDE] = "outside",
-	[BLAME_IDLE] = "idle",       [BLAME_THROTTLED] = "throttled",
+	[BLAME_OTHERS] = "others", [BLAME_PROCESS] = "process",     [BLAME_OUTSIDE] = "outside",
+	[BLAME_IDLE] = "idle",     [BLAME_THROTTLED] = "throttled",
 };
 
 static int add_event(void *ctx, const void *record, size_t size)
@@ -126,15 +129,27 @@ static int add_group(void *ctx, const void *key, const void *value)
 	return add_hist(ctx, &((const struct runq_key *)key)->task, &group->label, &group->hist);
 }
 
+/* In a storm of processes the pairs go as their square, so each row asks more of the next. */
+static bool is_too_slight(const struct runqlat *runqlat, uint64_t time_ns)
+{
+	size_t rows = runqlat->blamed->nr_rows;
+
+	return session_opts(runqlat->session)->sparing && rows > FREE_BLAME_ROWS &&
+	       time_ns < (rows - FREE_BLAME_ROWS) * BLAME_ROW_NS;
+}
+
 static int add_blame(void *ctx, const void *raw_key, const void *raw_value)
 {
 	const struct blame_value *value = raw_value;
 	const struct blame_key *key = raw_key;
 	struct runqlat *runqlat = ctx;
+	struct holder holder = key->holder.pid && is_too_slight(runqlat, value->time_ns)
+				       ? (struct holder){ .cause = BLAME_OTHERS }
+				       : key->holder;
 	struct cell cells[NR_BLAME_COLUMNS] = {
-		[COL_CAUSE] = cell_text(causes[key->holder.cause]),
-		[COL_HOLDER_PID] = cell_int_if(key->holder.pid, key->holder.pid),
-		[COL_HOLDER_COMM] = cell_text(key->holder.pid ? value->holder_label.comm : NULL),
+		[COL_CAUSE] = cell_text(causes[holder.cause]),
+		[COL_HOLDER_PID] = cell_int_if(holder.pid, holder.pid),
+		[COL_HOLDER_COMM] = cell_text(holder.pid ? value->holder_label.comm : NULL),
 		[COL_TIME] = cell_int((int64_t)value->time_ns),
 	};
 

@@ -11,7 +11,7 @@
 #define MAX_QUANTUM_NS 0x1p38
 /* At a budget of 1%. At 5% it leaves a thread that always waits some 800 samples a second. */
 #define SAMPLE_TOLL_NS (10 * NSEC_PER_USEC)
-/* The same for some 100. */
+/* The same for some 100, as often as its runs are sampled. */
 #define SPARING_TOLL_NS (640 * NSEC_PER_USEC)
 /* On the lowest rung, a wait is looked for once it has lasted this long. */
 #define CATCH_PERIOD_NS (50 * NSEC_PER_MSEC)
@@ -134,6 +134,7 @@ int waits_open(struct waits *waits, struct session *session, const struct offcpu
 	       struct ledger_output output)
 {
 	const struct stack_opts *opts = &session_opts(session)->stacks;
+	double toll_ns = session_opts(session)->sparing ? SPARING_TOLL_NS : SAMPLE_TOLL_NS;
 	struct named_stack unsampled, lost;
 	struct sched_probe *probe;
 	int err;
@@ -151,9 +152,7 @@ int waits_open(struct waits *waits, struct session *session, const struct offcpu
 	probe->config.offcpu = *config;
 	probe->config.offcpu.enabled = true;
 	if (!opts->exact)
-		probe->config.offcpu.sample_toll_ns =
-			(__u64)((opts->sparing ? SPARING_TOLL_NS : SAMPLE_TOLL_NS) /
-				opts->budget_percent);
+		probe->config.offcpu.sample_toll_ns = (__u64)(toll_ns / opts->budget_percent);
 	probe->stack_config = stacker_config(waits->stacker);
 	probe->ring_size = stacker_ring_size(waits->stacker);
 	probe->readers[RECORD_WAIT] = (struct record_reader){ take_whole, waits };
