@@ -40,7 +40,9 @@ def serve(percent=100, under=()):
 @pytest.mark.guest("host", "6.1-arm64", "6.12-amd64")
 def test_the_default_set_records_one_window(tmp_path):
     path, server = tmp_path / "run.asp", serve()
-    recorder = start_asp("record", "-o", path, "-p", server.pid, "--interval", "300ms")
+    # QEMU's PMU stops interrupting once its counters take turns, so the samples are of the clock.
+    recorder = start_asp("record", "-o", path, "-p", server.pid, "--interval", "300ms",
+                         disable="pmu")
     wait_until(lambda: commits(path) > 3, "three intervals")
     recorder.stop()
 

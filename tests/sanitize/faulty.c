@@ -17,6 +17,6 @@ int main(int argc, char **argv)
 	for (int i = 0; !strcmp(argv[1], "leak") && i < 10; i++)
 		block = malloc(1);
 	free(block);
-	return 0;
+	return number < 0;
 }
 /* NOLINTEND(clang-analyzer-*) */

@@ -40,6 +40,8 @@ static void try_part(const struct event_part *part, struct trial *trial)
 	uint64_t until_ns;
 	int fd;
 
+	/* Or it may not get a turn, where others are counting. */
+	attr.pinned = true;
 	attr.sample_period = TRIAL_PERIOD;
 	attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
 	fd = perf_open(&attr, 0, -1, -1, 0);
