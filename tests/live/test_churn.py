@@ -54,7 +54,7 @@ def test_new_programs_leave_no_descriptor_behind(tmp_path):
 
 
 def test_only_the_default_interval_grows_with_the_threads(tmp_path):
-    """A budget of 0.5% pays for 125 threads a second. Each has its stack read, in batches."""
+    """A budget of 0.5% pays for 100 threads a second. Each has its stack read, in batches."""
     crowd = workload("stress_load", "threads", 300, 1)
     crowd.expect("ready")
     paths = [tmp_path / "default.asp", tmp_path / "fixed.asp"]

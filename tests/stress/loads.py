@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The loads, and what they and the kernel counted."""
 import collections
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ class Size(NamedTuple):
 
 
 LOADS = {
-    "threads": Size(20_000, 17),  # one default interval of a recording, with that many
+    "threads": Size(20_000, 21),  # one default interval of a recording, with that many
     "execs": Size(10_000, 10),
     "stacks": Size(50_000, 10),
     "connections": Size(10_000, 10),
@@ -29,6 +30,11 @@ def tcp_counters():
             if names[0].startswith("Tcp"):
                 counters.update(dict(zip(names[1:], map(int, values[1:]))))
     return counters
+
+
+def stolen_ns():
+    ticks = int(Path("/proc/stat").read_text().split()[8])
+    return ticks * 10**9 // os.sysconf("SC_CLK_TCK")
 
 
 class Load:
@@ -49,6 +55,7 @@ class Load:
         tcp = tcp_counters()
         return {**{name: int(value) for name, value in fields},
                 "cpu_ns": self.cgroup.stat()["usage_usec"] * 1000,
+                "stolen_ns": stolen_ns(),
                 "reads": self.disk.stat()["reads"],
                 "connections": tcp["PassiveOpens"],
                 "retransmits": tcp["RetransSegs"] - tcp["TCPRetransFail"]}

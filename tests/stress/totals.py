@@ -56,8 +56,10 @@ def off_cpu_ns(reports, truth):
 
 
 def offcpu(reports, truth):
+    """Time that a hypervisor steals from a running thread is neither CPU time nor a wait."""
     expected = off_cpu_ns(reports, truth)
-    return [Total("off-CPU", reports.sum("stacks", "time_ns"), expected, expected / truth["tasks"])]
+    return [Total("off-CPU", reports.sum("stacks", "time_ns"), expected, expected / truth["tasks"],
+                  noise=truth["stolen_ns"])]
 
 
 def tsa(reports, truth):

@@ -15,6 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -195,6 +196,8 @@ static void go_right(long path, int depth)
 
 static void stacks_run(void)
 {
+	/* With slack, a profile's timer would end these sleeps, and so mostly find the CPU idle. */
+	MUST(prctl(PR_SET_TIMERSLACK, 1));
 	for_each_turn(turn) {
 		follow(turn, PATH_BITS);
 		step();

@@ -10,7 +10,7 @@
 
 #define POLL_PERIOD_NS (100 * NSEC_PER_MSEC)
 /* Summing up this many threads, once a second, takes about half of 1% of a CPU. */
-#define THREADS_PER_PERCENT 250
+#define THREADS_PER_PERCENT 200
 #define MAX_STRETCH 60
 #define NEVER UINT64_MAX
 

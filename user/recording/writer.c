@@ -13,6 +13,7 @@
 #include "recording/schema.h"
 
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
+#define GZIP_LEVEL 2                /* a recording's CPU time matters more than its size */
 #define SHORT_TEXT 24               /* longer ones are written once, and then by number */
 #define ROWS_LINE_BYTES (256 << 10) /* far within what a reader accepts */
 
@@ -197,8 +198,8 @@ struct writer *writer_new(FILE *file, enum writer_opening opening)
 	struct writer *writer = calloc(1, sizeof(*writer));
 
 	if (!writer || buffer_open(&writer->lines) || buffer_open(&writer->rows) ||
-	    deflateInit2(&writer->gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
-			 MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+	    deflateInit2(&writer->gzip, GZIP_LEVEL, Z_DEFLATED, GZIP_WINDOW_BITS, MAX_MEM_LEVEL,
+			 Z_DEFAULT_STRATEGY) != Z_OK)
 		goto fail;
 	writer->file = file;
 	writer->dictionary = dictionary_new(writer->lines.file);

@@ -9,7 +9,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define MAX_KEY_SIZE 512
+#define BATCH 64
 #define ITERATOR_BUFFER_SIZE (64 << 10)
 
 static bool map_is_percpu(const struct bpf_map *map)
@@ -55,21 +55,42 @@ static int drain_array(const struct bpf_map *map, __u32 slot, bpf_entry_fn fn, v
 	return err;
 }
 
+/* A system call for each entry would cost more than all that is done with it. */
+static int drain_hash(const struct bpf_map *map, __u32 epoch, bpf_entry_fn fn, void *ctx)
+{
+	size_t key_size = bpf_map__key_size(map), value_size = bpf_map__value_size(map);
+	char *keys = malloc(BATCH * (key_size + value_size)), *values;
+	int fd = bpf_map__fd(map), end = 0, err = 0;
+	__u32 bucket = 0;
+
+	if (!keys)
+		return -ENOMEM;
+	values = keys + BATCH * key_size;
+	while (!end && !err) {
+		__u32 count = BATCH, taken = 0;
+
+		end = bpf_map_lookup_batch(fd, &bucket, &bucket, keys, values, &count, NULL);
+		err = end == -ENOENT ? 0 : end;
+		for (size_t i = 0; !err && i < count; i++) {
+			const void *key = keys + i * key_size;
+
+			if (*(const __u32 *)key != epoch)
+				continue;
+			err = fn(ctx, key, values + i * value_size);
+			memmove(keys + taken++ * key_size, key, key_size);
+		}
+		if (!err && taken)
+			err = bpf_map_delete_batch(fd, keys, &taken, NULL);
+	}
+	free(keys);
+	return err;
+}
+
 int map_drain(const struct bpf_map *map, __u32 epoch, bpf_entry_fn fn, void *ctx)
 {
-	_Alignas(8) __u32 key[MAX_KEY_SIZE / 4], next[MAX_KEY_SIZE / 4];
-	int fd = bpf_map__fd(map), end, err = 0;
-
-	if (bpf_map__type(map) == BPF_MAP_TYPE_PERCPU_ARRAY)
-		return drain_array(map, epoch % 2, fn, ctx);
-	/* The next key is fetched first: the walk would start over from a deleted one. */
-	for (end = bpf_map_get_next_key(fd, NULL, next); !end && !err;) {
-		memcpy(key, next, bpf_map__key_size(map));
-		end = bpf_map_get_next_key(fd, key, next);
-		if (key[0] == epoch)
-			err = map_visit(map, key, fn, ctx) ?: bpf_map_delete_elem(fd, key);
-	}
-	return err ?: end == -ENOENT ? 0 : end;
+	return bpf_map__type(map) == BPF_MAP_TYPE_PERCPU_ARRAY
+		       ? drain_array(map, epoch % 2, fn, ctx)
+		       : drain_hash(map, epoch, fn, ctx);
 }
 
 int iterator_run(const struct bpf_link *link, size_t size, bpf_record_fn fn, void *ctx)
