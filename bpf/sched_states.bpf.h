@@ -2,7 +2,6 @@
 /* The thread-state view: files each span of a thread's life under what it was doing. */
 #pragma once
 
-#include "growing_hash.bpf.h"
 #include "sched_reason.bpf.h"
 
 struct {
@@ -12,7 +11,7 @@ struct {
 	__type(value, struct reason_stack);
 } reason_stacks SEC(".maps");
 
-GROWING_HASH(struct lock_key, struct lock_value, 1) lock_waits SEC(".maps");
+TALLY(struct lock_key, struct lock_value, 1) lock_waits SEC(".maps");
 
 /* A run that an epoch's edge cuts through is shared out by time. */
 static __always_inline void states_add_run(struct state_times *times, const struct thread *thread,

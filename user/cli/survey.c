@@ -106,9 +106,11 @@ static int from_callback(struct survey *survey, int err)
 static int on_started(void *ctx)
 {
 	struct survey *survey = ctx;
+	bool chosen = survey->members || survey->all || *survey->only.words || *survey->skip.words;
 	char subject[sizeof(survey->running.words) + 8];
 
-	snprintf(subject, sizeof(subject), "with %s", survey->running.words);
+	snprintf(subject, sizeof(subject), "with %s",
+		 chosen ? survey->running.words : "the default set");
 	trace_announce(subject, &survey->opts);
 	return survey->started ? from_callback(survey, survey->started(survey->ctx)) : 0;
 }
