@@ -23,7 +23,7 @@ struct {
 	__type(value, struct clock_offset);
 } clock_offsets SEC(".maps");
 
-/* Never before the start of @epoch, but two CPUs can disagree by some microseconds. */
+/* Never before the start of @epoch. It can be out by the delay from a wakeup to its switch. */
 static __always_inline __u64 switch_clock(struct rq *rq, __u32 epoch)
 {
 	struct clock_offset *clock = bpf_map_lookup_elem(&clock_offsets, &(__u32){ 0 });

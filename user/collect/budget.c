@@ -8,7 +8,8 @@
 /* Aim below the cap: the rate follows the load one review late. */
 #define HEADROOM 0.7
 #define REPAYMENT_NS (2.0 * NSEC_PER_SEC)
-#define MIN_REVIEW_NS (20 * NSEC_PER_MSEC)
+/* Once for each poll, so that a review covers the same time as a spender's count. */
+#define MIN_REVIEW_NS (90 * NSEC_PER_MSEC)
 #define FIRST_STACK_COST_NS (50.0 * NSEC_PER_USEC)
 #define MAX_COST_GROWTH 1.5
 /* Whatever else asp spends on, stacks keep this much of the budget. */

@@ -12,6 +12,7 @@
 /* Summing up this many threads, once a second, takes about half of 1% of a CPU. */
 #define THREADS_PER_PERCENT 200
 #define MAX_STRETCH 60
+#define MIN_JUDGED_INTERVALS 3
 #define NEVER UINT64_MAX
 
 struct schedule {
@@ -162,6 +163,9 @@ static uint64_t next_interval_ns(struct session *session)
 	double affordable = THREADS_PER_PERCENT * opts->stacks.budget_percent;
 	double stretch = ceil((double)session->nr_threads / affordable);
 
+	if (opts->judged_ns)
+		stretch = fmin(stretch, floor((double)opts->judged_ns / MIN_JUDGED_INTERVALS /
+					      (double)opts->interval_ns));
 	if (!opts->stretchy || opts->stacks.exact || stretch <= 1)
 		return opts->interval_ns;
 	session_hint(

@@ -67,6 +67,7 @@ struct run_opts {
 	uint64_t duration_ns; /* 0: until interrupted */
 	uint64_t interval_ns; /* 0: one report, at the end */
 	bool stretchy;        /* the interval is a default, and grows with the number of threads */
+	uint64_t judged_ns;   /* if set, it grows only as far as leaves several in this time */
 	bool sparing;         /* one of many collectors, left on: it keeps less detail */
 	uint64_t count;       /* of intervals; 0: no limit */
 	struct stack_opts stacks;

@@ -128,5 +128,5 @@ __u32 task_tally_size(const struct session *session, __u32 by)
 	if (!(by & (BY_PID | BY_TID | BY_CPU)))
 		return MIN_GROUP_KEYS;
 	return MAX(MIN_TASK_KEYS,
-		   3 * (by & (BY_TID | BY_CPU) ? count_threads() : count_processes()));
+		   3 * (by & (BY_TID | BY_COMM | BY_CPU) ? count_threads() : count_processes()));
 }
