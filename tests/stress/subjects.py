@@ -22,7 +22,7 @@ OPTIONS = {
     "export": "--all --leave-file",
     "offcpu": "--by tid",
     "offcpu+exact": "--exact",
-    "profile+exact": "--exact -F 9973",
+    "profile+exact": "--exact -F 9973 -e cpu-clock",
     "record+all": "--all",
     "record+exact": "--exact",
     "runqlat": "--by tid",

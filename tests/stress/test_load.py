@@ -5,6 +5,7 @@ import time
 
 import pytest
 import totals
+from beats import Beats
 from harness import scope, start_asp, temporary_directory
 from loads import LOADS, Load
 from subjects import CPU_BUDGET, TRACERS, Tracer, Watched
@@ -34,6 +35,7 @@ class Trials:
             tracers = [Tracer(case, load, folder=self.folder) for case in cases]
             for tracer in tracers:
                 tracer.settle()
+            beats = Beats(load.process.pid) if cases == ["profile+exact"] else None
             for tracer in tracers:
                 tracer.start_of_load()
             began = time.monotonic()
@@ -42,6 +44,8 @@ class Trials:
             truth["rate"] = load.steps / (time.monotonic() - began)
             for tracer in tracers:
                 tracer.end_of_load()
+            if beats:
+                truth["beats"] = beats.stop()
             for case, tracer in zip(cases, tracers):
                 tracer.stop()
                 self.finished[name, case] = tracer, truth

@@ -71,8 +71,9 @@ def tsa(reports, truth):
 
 def profile(reports, truth):
     samples, period = reports.sum("sampling", "samples"), reports.rows("sampling")[0]["period"]
-    expected = truth["cpu_ns"] / period
-    return [Total("samples", samples, expected, noise=4 * math.sqrt(expected)),
+    expected = truth.get("beats", truth["cpu_ns"] / period)
+    noise = 0 if "beats" in truth else 4 * math.sqrt(expected)
+    return [Total("samples", samples, expected, noise=noise),
             Total("in stacks", reports.sum("stacks", "samples"), samples)]
 
 
