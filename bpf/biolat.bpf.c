@@ -39,6 +39,8 @@ __u32 stack_period;
 
 /* Requests that may or may not have been the target's. */
 __u64 unknown_submitters;
+/* On any disk, since dm-multipath passes a request on to another. */
+static bool target_has_submitted;
 
 static __always_inline void disk_copy_name(union disk_name *name, struct gendisk *disk)
 {
@@ -139,9 +141,11 @@ static __always_inline void sample_stack(void *ctx, struct bio *bio, const struc
 
 static __always_inline bool note_owner(struct owner *owner, struct bio *bio)
 {
+	owner_fill(owner, bio);
+	if (owner->wanted && !target_has_submitted)
+		target_has_submitted = true;
 	if (!disk_wanted(bio->bi_bdev->bd_disk))
 		return false;
-	owner_fill(owner, bio);
 	if (settings.with_owners)
 		bpf_map_update_elem(&owners, &bio, owner, BPF_ANY);
 	return owner->wanted;
@@ -165,6 +169,26 @@ int BPF_PROG(biolat_merge, struct bio *bio)
 	return 0;
 }
 
+static __always_inline bool may_be_the_targets(__u64 time_ns)
+{
+	return target_is_everything() || target_has_submitted || time_ns < window_opened_ns();
+}
+
+/* A record older than @rq is of an earlier use of the struct, whose end the kernel kept from us. */
+static __always_inline bool forget_if_stale(struct flight *flight, struct request *rq)
+{
+	__u64 issued_ns = flight->issued_ns;
+
+	if (issued_ns >= rq->start_time_ns)
+		return false;
+	/* The record of a queue's flush command stays on purpose. */
+	if (window_epoch() && issued_ns >= window_opened_ns() && may_be_the_targets(issued_ns) &&
+	    (rq->cmd_flags & REQ_OP_MASK) != REQ_OP_FLUSH)
+		count_lost(LOST_UNSEEN);
+	*flight = (struct flight){};
+	return true;
+}
+
 SEC("tp_btf/block_rq_issue")
 int BPF_PROG(biolat_issue, struct request *rq)
 {
@@ -173,9 +197,7 @@ int BPF_PROG(biolat_issue, struct request *rq)
 
 	if (!flight)
 		return 0;
-	/* Left by an earlier use of this struct request, whose end the kernel kept from us. */
-	if (flight->issued_ns < rq->start_time_ns)
-		*flight = (struct flight){};
+	forget_if_stale(flight, rq);
 	if (!flight->bytes_done)
 		flight->sector = rq->__sector;
 	flight->issued_ns = bpf_ktime_get_ns();
@@ -285,16 +307,18 @@ static __always_inline void list_if_slow(const struct biolat_request *request, s
 	ring_submit(&events, event);
 }
 
-static __always_inline void account(const struct biolat_request *request, struct gendisk *disk,
+static __always_inline void account(const struct biolat_request *request, struct request *rq,
 				    const struct owner *owner)
 {
+	struct gendisk *disk = rq->q->disk;
 	__u32 epoch = window_epoch();
 	struct biolat_row *row;
 
 	if (!epoch || (owner && !owner->wanted))
 		return;
 	if (!owner && !target_is_everything()) {
-		__sync_fetch_and_add(&unknown_submitters, 1);
+		if (may_be_the_targets(request_queued_ns(rq)))
+			__sync_fetch_and_add(&unknown_submitters, 1);
 		return;
 	}
 	list_if_slow(request, disk, owner);
@@ -337,6 +361,10 @@ int BPF_PROG(biolat_complete, struct request *rq, blk_status_t error, __u32 byte
 	if (!slot)
 		return 0;
 	flight = flight_find(slot, rq);
+	if (flight && forget_if_stale(flight, rq)) {
+		flight_end(slot, rq);
+		flight = NULL;
+	}
 	/* A flush sequence ends its request once more, without the flag. */
 	if (bytes < rq->__data_len || rq->rq_flags & settings.flush_seq_flag) {
 		if (flight)
@@ -359,7 +387,7 @@ int BPF_PROG(biolat_complete, struct request *rq, blk_status_t error, __u32 byte
 
 	owner_key = past.bytes_done ? (__u64)rq : (__u64)rq->bio;
 	owner = owner_find(owner_key);
-	account(&request, rq->q->disk, owner);
+	account(&request, rq, owner);
 	if (owner)
 		bpf_map_delete_elem(&owners, &owner_key);
 	return 0;

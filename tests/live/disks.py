@@ -7,7 +7,7 @@ from pathlib import Path
 from harness import IN_GUEST, defer, run, wait_until, workload
 
 STAT_FIELDS = {"reads": 0, "read_merges": 1, "read_sectors": 2, "writes": 4, "write_sectors": 6,
-               "discards": 11, "flushes": 15}
+               "read_ms": 3, "write_ms": 7, "discards": 11, "flushes": 15}
 
 
 class Disk:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from harness import ASP, Process, scope, start_asp, state_of, wait_until
 
+BPFTOOL = [*Path("/usr/lib/linux-tools").glob("*/bpftool"), "bpftool"][0]
 SYS_BPF = {"x86_64": 321, "aarch64": 280}[platform.machine()]
 GET_NEXT_ID = {"prog": 11, "map": 12, "link": 31}
 

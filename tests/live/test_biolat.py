@@ -2,14 +2,17 @@
 """asp-biolat against diskstats, and against disks whose latency is known."""
 import collections
 import itertools
+import json
 import os
 import re
 import shutil
 import signal
+import struct
 import time
 
 import pytest
 from disks import Disk, Submitter, load_module, loop_disk, scsi_disk, slow_disk
+from footprint import BPFTOOL, bpf_objects
 from harness import WORKLOADS, Cgroup, Process, asp, defer, run, start_asp, wait_until
 
 MS = 10**6
@@ -84,8 +87,29 @@ def test_fio_matches_diskstats_over_the_shortest_intervals():
         "--iodepth=32", "--numjobs=2", "--rw=randrw", "--fsync=64", "--io_size=200m",
         "--norandommap")
     result, stat = tracer.stop(), disk.stat() - before
-    assert stat["reads"] + stat["writes"] > 90_000 and len(result.reports()) > 5
-    assert_matches_diskstats(result, stat)
+    requests = stat["reads"] + stat["writes"]
+    assert requests > 90_000 and len(result.reports()) > 5
+    if result.lost(unseen=True)["unseen"]:  # some kernels withhold a burst of events
+        assert 0.998 * requests < sum(totals(result, "op").values()) < requests
+    else:
+        assert_matches_diskstats(result, stat)
+
+
+def test_a_request_whose_end_was_withheld_counts_as_lost():
+    """Such a request leaves its time of issue behind, which is planted here in the only slot."""
+    disk = loop_disk()
+    disk.tune("scheduler", "none")
+    io, tracer = Submitter(disk, cpus=[0]), trace(disk, disable="request_slots")
+    io.do("read 1")
+    maps = json.loads(run(BPFTOOL, "--json", "map", "show").stdout)
+    (slots,) = [each["id"] for each in maps
+                if each.get("name") == "slots" and ("map", each["id"]) in bpf_objects(tracer.pid)]
+    entry = "id", slots, "key", 0, 0, 0, 0
+    slot = json.loads(run(BPFTOOL, "--json", "map", "lookup", *entry).stdout)["value"]
+    slot[16:24] = struct.pack("Q", time.monotonic_ns())
+    run(BPFTOOL, "map", "update", *entry, "value", *slot)
+    io.do("read 300")
+    assert tracer.stop().lost(unseen=True) == {"unseen": 1}
 
 
 def test_more_disks_than_a_cpu_has_rows_for():
@@ -112,10 +136,12 @@ def test_a_20_ms_disk_reads_as_20_ms_with_its_queue_apart():
     result = tracer.stop()
     rows = {row["op"]: row for row in result.rows("latency")}
     alone, crowded = rows["write"], rows["read"]
-    assert alone["latency_ns"]["p50"] == pytest.approx(20 * MS, rel=0.15)
+    # The kernel's own timing starts with asp's, and ends just after it.
+    assert 30 * 20 * MS <= alone["latency_ns"]["sum"] <= (disk.stat()["write_ms"] + 1) * MS
+    assert alone["latency_ns"]["p50"] > 0.85 * 20 * MS
     assert alone["queue_ns"]["p50"] < 3 * MS
     # Thirty-two reads of one sector, four at a time: the last waits for seven rounds.
-    assert crowded["requests"] == 32 and crowded["device_ns"]["p50"] < 40 * MS
+    assert crowded["requests"] == 32 and crowded["device_ns"]["sum"] <= 4 * elapsed
     assert 7 * 20 * MS <= crowded["queue_ns"]["max"] < crowded["latency_ns"]["max"] <= elapsed
     assert crowded["latency_ns"]["sum"] == crowded["queue_ns"]["sum"] + crowded["device_ns"]["sum"]
     slow = result.rows("events")
@@ -147,6 +173,19 @@ def test_a_request_older_than_the_window_is_clipped_to_it():
     assert 900 * MS <= row["latency_ns"]["max"] <= report["duration_ns"]
     result = targeted.stop()
     assert not result.rows("latency") and result.lost() == {"unknown_submitter": 1}
+
+
+@pytest.mark.guest("6.1-amd64")
+def test_unknown_submitters_are_no_loss_to_a_target_that_submits_nothing():
+    path = loop_disk()
+    run("modprobe", "-a", "dm_multipath", "dm_round_robin")
+    run("dmsetup", "create", "paths", "--noudevsync", "--table",
+        f"0 65536 multipath 0 0 1 1 round-robin 0 1 1 {path.path} 1")
+    defer(run, "dmsetup", "remove", "--retry", "--noudevsync", "paths")
+    busy, idle = Submitter(Disk("dm-0")), Submitter(Disk("dm-0"))
+    tracers = [trace(path, "-p", io.pid) for io in (busy, idle)]
+    busy.do("read 25")
+    assert [tracer.stop().lost() for tracer in tracers] == [{"unknown_submitter": 25}, {}]
 
 
 @pytest.mark.guest("amd64")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from footprint import BPFTOOL
 from harness import ASP, asp, defer, run, start_asp, wait_until, workload
 
 FAST = ["--interval", "50ms"]
@@ -206,10 +207,9 @@ def test_a_kill_leaves_nothing_attached(tmp_path):
     recorder = start_asp("record", "--keep", "1m", "--only", "runqlat,biolat", "-o", tmp_path)
     programs = {number for info in Path(f"/proc/{recorder.pid}/fdinfo").iterdir()
                 for number in re.findall(r"prog_id:\s*(\d+)", info.read_text())}
-    bpftool = [*Path("/usr/lib/linux-tools").glob("*/bpftool"), "bpftool"][0]
 
     def loaded():
-        listed = json.loads(run(bpftool, "--json", "prog", "show").stdout)
+        listed = json.loads(run(BPFTOOL, "--json", "prog", "show").stdout)
         return programs & {str(program["id"]) for program in listed}
 
     assert loaded()
