@@ -165,7 +165,7 @@ static __always_inline void connection_made(struct socket_info *info, const stru
 static __always_inline void connection_ends(struct socket_info *info, const struct sock *sk,
 					    int from, int to)
 {
-	bool was_open = from == TCP_ESTABLISHED || from == TCP_CLOSE_WAIT;
+	bool was_open = from == TCP_SYN_RECV || from == TCP_ESTABLISHED || from == TCP_CLOSE_WAIT;
 	int error = to == TCP_CLOSE ? sk->sk_err : 0;
 
 	catch_up(info, sk, 0, NULL);
@@ -181,12 +181,22 @@ static __always_inline void connection_ends(struct socket_info *info, const stru
 		info->exchange = EXCHANGE_IDLE;
 }
 
+static __always_inline bool was_connected(const struct sock *sk, int state)
+{
+	const struct tcp_sock *tcp = (const void *)sk;
+
+	/* With Fast Open it is in use already. Otherwise the kernel has failed to set it up. */
+	if (state == TCP_SYN_RECV)
+		return sk->sk_err || BPF_CORE_READ(tcp, bytes_received);
+	return state != TCP_LISTEN && state != TCP_CLOSE;
+}
+
 SEC("tp_btf/inet_sock_set_state")
 int BPF_PROG(on_state, const struct sock *sk, int from, int to)
 {
 	bool made = from == TCP_LISTEN && to == TCP_SYN_RECV;
-	bool was_connected = from != TCP_LISTEN && from != TCP_CLOSE && from != TCP_SYN_RECV;
-	bool ends = to == TCP_FIN_WAIT1 || to == TCP_LAST_ACK || (to == TCP_CLOSE && was_connected);
+	bool ends = to == TCP_FIN_WAIT1 || to == TCP_LAST_ACK ||
+		    (to == TCP_CLOSE && was_connected(sk, from));
 	struct socket_info *info;
 
 	if (sk->sk_protocol != IPPROTO_TCP || (!made && !ends))

@@ -191,8 +191,8 @@ def test_other_ways_to_ask_and_to_answer():
         4000: (1, 1), 4001: (1, 1), 4002: (1, 1), 4003: (2, 2)}
 
 
-@pytest.mark.matrix
-def test_a_fast_open_reply_that_comes_before_the_handshake_ends():
+def unfinished_handshake():
+    """A Fast Open connection whose request has arrived, but whose last ACK never does."""
     server = Peer("server")
     client = Peer("client", beside=server)
     server.sysctl("ipv4/tcp_fastopen", 3)
@@ -201,7 +201,12 @@ def test_a_fast_open_reply_that_comes_before_the_handshake_ends():
     server(serve, server(accept, listener), 1)
     tracer = trace("-p", server.pid)
     server.drop(f"tcp dport {PORT} tcp flags == ack")
-    sock, connection = client(fast_open, PORT), server(accept, listener)
+    return tracer, server, client, client(fast_open, PORT), server(accept, listener)
+
+
+@pytest.mark.matrix
+def test_a_fast_open_reply_that_comes_before_the_handshake_ends():
+    tracer, server, client, sock, connection = unfinished_handshake()
     server(serve, connection, 1)
     client(receive, sock)
     client(close, sock)
@@ -210,6 +215,20 @@ def test_a_fast_open_reply_that_comes_before_the_handshake_ends():
     (row,) = by_port(server, tracer.stop()).values()
     assert server.counter("TcpExtTCPFastOpenPassive") == 1
     assert (row["requests"], row["duration_ns"]["count"], row["errors"]) == (1, 1, 0)
+
+
+@pytest.mark.parametrize("by_client", [pytest.param(True, marks=pytest.mark.guest("host", "6.1")),
+                                       False])
+def test_a_fast_open_connection_that_is_reset_before_the_handshake_ends(by_client):
+    tracer, server, client, sock, connection = unfinished_handshake()
+    if by_client:
+        wait_until(server.dropped, "the client to be connected")
+        client(abort, sock)
+        server(await_closed, connection)
+    else:
+        server(close, connection)
+    (row,) = by_port(server, tracer.stop()).values()
+    assert (row["requests"], row["errors_by_cause"]) == (1, {"reset": 1})
 
 
 @pytest.mark.matrix
