@@ -110,8 +110,10 @@ static int add_other_flows(void *ctx, const void *key, const void *value)
 {
 	struct tcpretrans *retrans = ctx;
 
+	/* A full table is not told from an allocation that failed in an interrupt. */
 	session_hint(retrans->session,
-		     "too many flows; the rest share a row (--by peer or --interval makes room)");
+		     "some flows share a row: the table was full, or could not grow in time; "
+		     "--by peer needs fewer rows");
 	return retrans_add_tally(&retrans->tables, key, value, false);
 }
 
