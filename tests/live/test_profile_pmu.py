@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
+from fake_pmu import x86
 from harness import asp, defer
 from profile_support import JSON, profile_burn, total
 
@@ -52,6 +53,12 @@ def test_throttling_by_the_kernel_is_reported():
     done = profile_burn("split", 50, "-c", 100_000, *JSON, cpus=[0])
     assert done.result.lost()["throttled"] > 5
     assert "perf_event_max_sample_rate" in done.result.stderr
+
+
+def test_cycles_are_the_default_even_where_others_hold_the_counters():
+    crowded = x86(("GenuineIntel", 6, 1), {0: 2}, {}).options(share=0)
+    (sampling,) = asp("profile", *JSON, "--", "true", **crowded).rows("sampling")
+    assert (sampling["event"], sampling["period"]) == ("cycles", approx(2e9 / 99, rel=0.05))
 
 
 @pytest.mark.guest("6.1-amd64")

@@ -5,7 +5,7 @@
  *
  * FAKE_PMU_EVENTS    a file of "TYPE CONFIG KERNEL_ONLY CPU RATE" lines; CPU -1 is any
  * FAKE_PMU_COUNTERS  a larger group opens, and never runs
- * FAKE_PMU_SHARE     of the time that each group runs
+ * FAKE_PMU_SHARE     of the time that each group runs, unless it is pinned
  * FAKE_PMU_NS        if set, how long every group was enabled, whatever the kernel says
  * FAKE_PMU_SKEW      if set, each group sees another phase of the program: only ratios within a
  *                    group come out right
@@ -28,6 +28,7 @@
 static struct group {
 	size_t size; /* 0 if the descriptor leads no fake group */
 	bool pinned;
+	bool read_alone; /* as a count and its running time */
 	uint64_t config;
 	double rates[MAX_MEMBERS];
 } groups[MAX_FDS];
@@ -87,7 +88,11 @@ static long open_fake(long (*real)(long, ...), const long *args)
 		return fd;
 	if (leader < 0) {
 		leader = (int)fd;
-		groups[leader] = (struct group){ .pinned = attr.pinned, .config = config };
+		groups[leader] = (struct group){
+			.pinned = attr.pinned,
+			.read_alone = !(attr.read_format & PERF_FORMAT_GROUP),
+			.config = config,
+		};
 	}
 	groups[leader].rates[groups[leader].size++] = rate;
 	return fd;
@@ -120,7 +125,14 @@ ssize_t read(int fd, void *buffer, size_t size)
 
 	if (length <= 0 || fd >= MAX_FDS || !groups[fd].size)
 		return length;
-	share = setting("FAKE_PMU_SHARE", 1);
+	share = groups[fd].pinned ? 1 : setting("FAKE_PMU_SHARE", 1);
+	if (groups[fd].read_alone) {
+		uint64_t *count = buffer, *running = count + 1;
+
+		*running = (uint64_t)((double)*running * share);
+		*count = (uint64_t)((double)*running * groups[fd].rates[0]);
+		return length;
+	}
 	if ((double)groups[fd].size > setting("FAKE_PMU_COUNTERS", MAX_MEMBERS)) {
 		if (groups[fd].pinned)
 			return 0;
