@@ -9,7 +9,7 @@ import struct
 import time
 from pathlib import Path
 
-from harness import defer, run
+from harness import defer, run, wait_until
 
 CLONE_NEWNET = 0x40000000
 IPPROTO_MPTCP = 262
@@ -69,6 +69,10 @@ class Peer:
                  for line in Path(f"/proc/{self.pid}/net/{file}").read_text().splitlines()]
         return next(int(value) for names, values in zip(lines[::2], lines[1::2])
                     for field, value in zip(names, values) if names[0] + field == name)
+
+    def await_connections(self, count):
+        """connect() may return before the last packet of the handshake is processed."""
+        wait_until(lambda: self.counter("TcpPassiveOpens") >= count, f"{count} connections")
 
     def drop(self, match, hook="input"):
         """Has nftables drop the packets that match, in place of any earlier rule."""

@@ -103,6 +103,7 @@ def test_listeners_older_than_the_trace():
     assert len(server(accept_queued, late)) == 40
     client(connect_many, 30, 4002)
     client(connect_many, 2, 4003)
+    server.await_connections(5 + 40 + 30 + 2)
     depths = [peer(queue_length, listener) for peer, listener in group]
     result = tracer.stop()
 
@@ -200,6 +201,7 @@ def test_the_target_is_the_owner_not_the_client(option):
     for port in 4000, 4002:
         other(connect, port)
         server(connect, port + 1)
+    server.await_connections(4)
     rows = tracer.stop().rows("listeners")
     assert sorted((row["port"], row["pid"], row["connections"]) for row in rows) == [
         (4000, server.pid, 1), (4002, server.pid, 1)]

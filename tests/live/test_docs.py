@@ -69,7 +69,7 @@ IS_WHOLE = {
 
 
 def start_server(cgroup):
-    """A redis-server that computes and syncs, and whose clients lose a packet now and then."""
+    """A redis-server that computes and syncs, and every eighth of whose replies is lost."""
     disk, folder = loop_disk(), temporary_directory()
     run("mkfs.ext4", "-q", disk.path)
     run("mount", disk.path, folder)
@@ -78,7 +78,7 @@ def start_server(cgroup):
                      "--appendonly", "yes", "--appendfsync", "always", cgroup=cgroup)
     wait_until(lambda: "PONG" in run("redis-cli", "ping", status=None).stdout, "redis-server")
     run("nft", "add table ip docs { chain in { type filter hook input priority 0;"
-        " tcp dport 6379 numgen inc mod 60 == 59 drop; }; }")
+        " tcp sport 6379 tcp flags & psh == psh numgen inc mod 8 == 7 drop; }; }")
     defer(run, "nft", "delete table ip docs")
     Process("sh", "-c", 'while :; do redis-cli -r 10 -i 0.02 eval "$0" 0; done',
             "for i = 1, 500000 do end return redis.call('incr', 'n')")

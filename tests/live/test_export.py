@@ -41,6 +41,7 @@ def test_totals_are_exact_across_intervals_with_only_the_units_capabilities():
     exporter = Exporter("--cgroup", cgroup.path, caps=CAPABILITIES)
     for turn in range(1, 4):
         clients = server(connect_many, 5, 4000)
+        server.await_connections(5 * turn)
         assert exporter.settled().total("asp_accept_listeners_queued", port=4000) == 5
         server(close, server(accept_queued, listener) + clients)
         metrics = exporter.settled()

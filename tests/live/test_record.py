@@ -26,9 +26,13 @@ def notes(recorded, kind):
     return [note for note in recorded["run"]["notes"] if note["kind"] == kind]
 
 
+def so_far(path):
+    return zlib.decompressobj(wbits=31).decompress(path.read_bytes())
+
+
 def commits(path):
     """How many commit lines a file has so far; the first follows the host's description."""
-    return zlib.decompressobj(wbits=31).decompress(path.read_bytes()).count(b'"commit"')
+    return so_far(path).count(b'"commit"')
 
 
 def serve(percent=100, under=()):
@@ -43,7 +47,7 @@ def test_the_default_set_records_one_window(tmp_path):
     # QEMU's PMU stops interrupting once its counters take turns, so the samples are of the clock.
     recorder = start_asp("record", "-o", path, "-p", server.pid, "--interval", "300ms",
                          disable="pmu")
-    wait_until(lambda: commits(path) > 3, "three intervals")
+    wait_until(lambda: commits(path) > 3 and b'"look_up"' in so_far(path), "three intervals")
     recorder.stop()
 
     lines = [json.loads(line) for line in gzip.open(path)]

@@ -139,12 +139,14 @@ def test_a_quota_is_blamed_on_no_neighbour():
     limited.set_quota(20)
     with spinning(1, cpus=LAST_CPU) as (bystander,):
         renice(bystander, 19)
-        with stopped(bystander):
+        # The target is held still at both ends, so that asp and the kernel cover the same time.
+        with stopped(target), stopped(bystander):
             tracer = trace("runqlat", target, "--blame", "--slower", "1ms")
-        throttled_ns = -limited.throttled_ns()
-        time.sleep(2)
-    throttled_ns += limited.throttled_ns()
-    result = tracer.stop()
+            before = limited.throttled_ns()
+        wait_until(lambda: limited.throttled_ns() - before > 1600 * MS, "throttling")
+    with stopped(target):
+        throttled_ns = limited.throttled_ns() - before
+        result = tracer.stop()
     shares = blame_shares(result)
     assert shares[bystander.pid] < 0.1
     (row,) = (row for row in result.rows("blame") if row["cause"] == "throttled")
@@ -156,11 +158,14 @@ def test_a_quota_is_blamed_on_no_neighbour():
 def test_a_new_threads_first_wait_can_be_the_quotas():
     limited = Cgroup("cpu")
     limited.set_quota(10)
-    Process("sh", "-c", "while :; do for i in 1 2 3 4 5 6 7 8; do : & done; wait; done",
-            cgroup=limited, cpus=LAST_CPU)
+    shell = Process("sh", "-c", "while echo; do for i in 1 2 3 4 5 6 7 8; do : & done; wait; done",
+                    cgroup=limited, cpus=LAST_CPU)
     wait_until(limited.throttled_ns, "the quota to bite")
-    shares = blame_shares(asp("runqlat", "--cgroup", limited.path, "--blame", "--format", "json",
-                              2, 1))
+    tracer = start_asp("runqlat", "--cgroup", limited.path, "--blame", "--format", "json")
+    rounds, periods = len(shell.out.text()), limited.stat()["nr_throttled"]
+    wait_until(lambda: len(shell.out.text()) >= rounds + 2 and
+               limited.stat()["nr_throttled"] >= periods + 15, "a whole round of new threads")
+    shares = blame_shares(tracer.stop())
     assert shares["idle"] < 0.1 and shares["throttled"] > 0.5
 
 

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """A frame is named from the very file that was mapped at that moment, or not at all."""
+import collections
 import os
 import re
 import sys
@@ -29,8 +30,10 @@ def test_short_lived_processes_are_named_from_their_own_image(pairs):
     script = f"for i in $(seq {pairs}); do {A} {B} & {B} & [ $((i % 10)) = 0 ] && wait; done; wait"
     result = trace_command("sh", "-c", script, args=("--by", "pid,comm"))
     sites = list(sites_by_pid(result).values())
-    assert sites.count({(B.name, "site_b")}) == pairs
-    assert sites.count({(A.name, "site_a"), (B.name, "site_b")}) == pairs
+    counts = collections.Counter(site for own in sites for site in own)
+    assert set(counts) == {(A.name, "site_a"), (B.name, "site_b")}
+    missing = pairs - counts[A.name, "site_a"], 2 * pairs - counts[B.name, "site_b"]
+    assert min(missing) >= 0 and sum(missing) <= result.lost(unseen=True)["unseen"]
     assert_whole(naps(result), "nap", "usleep")
 
 

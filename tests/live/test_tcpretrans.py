@@ -38,6 +38,10 @@ def retransmits(sock):
     return int.from_bytes(sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 104)[100:], "little")
 
 
+def has_timed_out(sock):
+    return sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 3)[2] > 0  # tcpi_retransmits
+
+
 def transfer(sender, client, receiver, connection, size):
     receiver.begin(receive, connection, size)
     sender(send, client, size)
@@ -93,7 +97,7 @@ def test_timer_retransmits_go_to_the_owner_and_not_to_a_spinner():
     half_open = client(connect, PORT + 1, RIGHT, wait=False)
     wait_until(lambda: client.counter("TcpExtTCPSynRetrans") and
                server.counter("TcpExtTCPSynRetrans"))
-    wait_until(lambda: client.counter("TcpExtTCPTimeouts") > 1 and
+    wait_until(lambda: client(has_timed_out, old) and
                server.counter("TcpRetransSegs") > server.counter("TcpExtTCPSynRetrans"))
     tracer.expect('{"schema"')
     before = [peer.counter("TcpRetransSegs") for peer in (client, server)]

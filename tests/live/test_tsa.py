@@ -89,11 +89,11 @@ def test_tsa_tells_throttling_from_a_busy_cpu():
     cgroup.set_quota(10)
     limited = plant("spin", cgroup=cgroup, cpus=[0])
     bystander = plant("spin", cpus=[0], under=["nice", "-n", "19"])
-    with stopped(bystander):
+    with stopped(limited), stopped(bystander):
         tracer = start_asp("tsa", "-p", f"{limited.pid},{bystander.pid}", "-P", "--format", "json")
         before = cgroup.throttled_ns()
     wait_until(lambda: cgroup.throttled_ns() - before > 2e9, "two seconds of throttling")
-    with stopped(bystander):
+    with stopped(bystander), stopped(limited):
         throttled = cgroup.throttled_ns() - before
         rows = {row["pid"]: row for row in tracer.stop().rows("threads")}
 

@@ -11,11 +11,13 @@ import time
 from pathlib import Path
 
 import pytest
+from disks import slow_disk
 from harness import (ASP, SPARE_DISK, WORKLOADS, Cgroup, asp, defer, run, start_asp,
                      wait_until, workload)
 from mounts import SilentFuse, mount
 from pytest import approx
 from use_support import Tables, finish, start_use
+from waits import schedstat
 
 MIB = 1 << 20
 
@@ -38,6 +40,13 @@ def test_plain_run_is_one_screen():
     assert len(lines) <= 24
     assert {"cpu", "memory", "CPUS", "PID"} <= {line.split()[0] for line in lines if line}
     assert "NODE" in asp("use", "-x", "--duration", "50ms").stdout
+
+
+def spin(process, milliseconds):
+    """Returns the seconds of CPU time that the kernel charged, which a stall adds to."""
+    before = schedstat(process.pid)[0]
+    have(process, f"spin {milliseconds}")
+    return (schedstat(process.pid)[0] - before) / 1e9
 
 
 @pytest.mark.matrix
@@ -68,7 +77,7 @@ def test_top_processes_by_each_measure(tmp_path):
     have(grower, "grow 4")
     use = start_use()
     newcomer = hog()
-    have(spinner, "spin 400")
+    spun = spin(spinner, 400)
     have(grower, "grow 24")
     have(writer, "write 2")
     have(opener, "open 90")
@@ -79,7 +88,7 @@ def test_top_processes_by_each_measure(tmp_path):
         return tables.one("processes", pid=process.pid)
 
     # The processes' window is the report's, shifted by the time it takes to sample.
-    seconds = 0.4 / row(spinner)["cpu"]
+    seconds = spun / row(spinner)["cpu"]
     assert seconds == approx(tables.seconds, rel=0.5)
     io = dict(line.split(": ") for line in Path(f"/proc/{writer.pid}/io").read_text().splitlines())
     written = int(io["write_bytes"])  # the filesystem adds its metadata
@@ -180,7 +189,7 @@ def test_cpu_quota_of_an_ancestor():
     before = limited.stat()["nr_throttled"]
     use = start_use("--cgroup", inner.path)
     started = limited.stat()["nr_throttled"]
-    have(spinner, "spin 300")
+    spun = spin(spinner, 300)
     ending = limited.stat()["nr_throttled"]
     tables = finish(use)
     cpu, after = tables.one("cgroup_cpu"), limited.stat()["nr_throttled"]
@@ -188,7 +197,7 @@ def test_cpu_quota_of_an_ancestor():
     assert 0 < ending - started <= cpu["throttled_periods"] <= after - before
     assert cpu["throttled_ns"] > 0
     if limited.version == 2 or (limited.path / "cpuacct.usage").exists():
-        assert cpu["used_cpus"] * tables.seconds == approx(0.3, rel=0.3)
+        assert cpu["used_cpus"] * tables.seconds == approx(spun, rel=0.3)
         assert tables.resource("cgroup", "cpu")["utilization"] == approx(cpu["used_cpus"] / 0.2,
                                                                          rel=0.2)
 
@@ -279,12 +288,12 @@ def test_a_mount_below_a_covered_folder_gets_no_figures_of_another(tmp_path):
 
 @pytest.mark.guest("6.12")
 def test_a_disk_of_known_latency():
-    run("modprobe", "null_blk", "irqmode=2", "completion_nsec=20000000")
-    defer(run, "modprobe", "-r", "null_blk")
-    use = start_use()
-    run("dd", "if=/dev/nullb0", "of=/dev/null", "iflag=direct", "bs=8k", "count=30")
-    disk = finish(use).one("disks", disk="nullb0")
-    assert 19e6 < disk["read_wait_ns"] < 60e6 and disk["write_wait_ns"] is None
+    device = slow_disk(20)
+    use, before = start_use(), device.stat()
+    run("dd", f"if={device.path}", "of=/dev/null", "iflag=direct", "bs=8k", "count=30")
+    disk, stat = finish(use).one("disks", disk=device.name), device.stat() - before
+    assert 19e6 < disk["read_wait_ns"] == approx(stat["read_ms"] * 1e6 / stat["reads"], rel=0.01)
+    assert disk["write_wait_ns"] is None
     assert disk["read_bytes_per_second"] / disk["reads_per_second"] == approx(8192)
     assert disk["queue"] == approx(disk["reads_per_second"] * disk["wait_ns"] / 1e9, rel=0.1)
 

@@ -21,6 +21,7 @@
 
 #include "clock.h"
 #include "frames.h"
+#include "paths.h"
 
 #define USEC 1000L
 #define SEC 1000000000L
@@ -165,33 +166,12 @@ static void execs_run(void)
 		;
 }
 
-KEEP static void go_left(long path, int depth);
-KEEP static void go_right(long path, int depth);
-
-/* Takes the turns that the bits of @path spell, and there computes and sleeps. */
-static inline __attribute__((always_inline)) void follow(long path, int depth)
+static void at_path_end(void)
 {
-	if (!depth) {
-		for (int64_t end = read_clock(CLOCK_MONOTONIC) + 100 * USEC;
-		     read_clock(CLOCK_MONOTONIC) < end;)
-			;
-		UNTIL_SLEPT(usleep(20));
-	} else if (path & 1) {
-		go_left(path >> 1, depth - 1);
-	} else {
-		go_right(path >> 1, depth - 1);
-	}
-	NO_TAIL_CALL();
-}
-
-static void go_left(long path, int depth)
-{
-	follow(path, depth);
-}
-
-static void go_right(long path, int depth)
-{
-	follow(path, depth);
+	for (int64_t end = read_clock(CLOCK_MONOTONIC) + 100 * USEC;
+	     read_clock(CLOCK_MONOTONIC) < end;)
+		;
+	UNTIL_SLEPT(usleep(20));
 }
 
 static void stacks_run(void)
@@ -199,7 +179,7 @@ static void stacks_run(void)
 	/* With slack, a profile's timer would end these sleeps, and so mostly find the CPU idle. */
 	MUST(prctl(PR_SET_TIMERSLACK, 1));
 	for_each_turn(turn) {
-		follow(turn, PATH_BITS);
+		follow_path(turn, PATH_BITS);
 		step();
 	}
 }

@@ -14,6 +14,7 @@
 
 #include "clock.h"
 #include "frames.h"
+#include "paths.h"
 
 #define MSEC 1000000L
 
@@ -93,29 +94,9 @@ static void mixed(long rounds)
 	printf("done %ld %ld %ld\n", short_ns, medium_ns, long_ns);
 }
 
-KEEP static void go_left(long path, int depth);
-KEEP static void go_right(long path, int depth);
-
-/* Takes the turns that the bits of @path spell. */
-static inline __attribute__((always_inline)) void turn(long path, int depth)
+static void at_path_end(void)
 {
-	if (!depth)
-		UNTIL_SLEPT(nap(2 * MSEC));
-	else if (path & 1)
-		go_left(path >> 1, depth - 1);
-	else
-		go_right(path >> 1, depth - 1);
-	NO_TAIL_CALL();
-}
-
-static void go_left(long path, int depth)
-{
-	turn(path, depth);
-}
-
-static void go_right(long path, int depth)
-{
-	turn(path, depth);
+	UNTIL_SLEPT(nap(2 * MSEC));
 }
 
 #define PATH_BITS 13
@@ -124,7 +105,7 @@ static void go_right(long path, int depth)
 static void *walk_paths(void *first)
 {
 	for (long path = *(long *)first; path < 1 << PATH_BITS; path += PATH_THREADS)
-		turn(path, PATH_BITS);
+		follow_path(path, PATH_BITS);
 	return NULL;
 }
 
@@ -173,7 +154,9 @@ static void deadlock(long unused)
 	pthread_barrier_init(&both_hold_one, NULL, 2);
 	spawn(take_both, &locks[0]);
 	spawn(take_both, &locks[1]);
-	nap(100 * MSEC);
+	/* A mutex that has a waiter reads 2. */
+	while (locks[0].__data.__lock != 2 || locks[1].__data.__lock != 2)
+		nap(MSEC);
 	begin();
 }
 
