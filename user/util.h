@@ -21,6 +21,14 @@ static inline uint64_t clock_ns(clockid_t clock)
 	return now.tv_sec * NSEC_PER_SEC + now.tv_nsec;
 }
 
+/* The time @delay_ns from now, as timed waits take it. */
+static inline struct timespec clock_after(clockid_t clock, uint64_t delay_ns)
+{
+	uint64_t end_ns = clock_ns(clock) + delay_ns;
+
+	return (struct timespec){ end_ns / NSEC_PER_SEC, end_ns % NSEC_PER_SEC };
+}
+
 /* Whether @word is one of the comma-separated words in @list, which may be NULL. */
 static inline bool list_has(const char *list, const char *word)
 {

@@ -37,14 +37,18 @@ class SilentFuse:
 
 
 class OneFileFuse(SilentFuse):
-    """Serves `content` as root's file `program`, after `delay` seconds; with None, never."""
-    LOOKUP, GETATTR, OPEN, READ, STATFS = 1, 3, 14, 15, 17
+    """Serves `content` as root's file `program`, after `delay` seconds; with None, never.
+
+    Nor does it answer a request for which `ignores(opcode, tid)`; it then sets `ignored`.
+    """
+    LOOKUP, GETATTR, OPEN, READ, STATFS, FLUSH = 1, 3, 14, 15, 17, 25
     UNANSWERED = 2, 36, 42  # FORGET, INTERRUPT and BATCH_FORGET
 
     def __init__(self, point, content=b""):
         super().__init__(point, "allow_other")
         self.content, self.delay, self.open_error = content, 0, 0
-        self.over = threading.Event()
+        self.ignores = lambda opcode, tid: False
+        self.over, self.ignored = threading.Event(), threading.Event()
         thread = threading.Thread(target=self.serve, daemon=True)
         thread.start()
         self.close = lambda: (self.over.set(), thread.join(), self.device.close())
@@ -65,6 +69,8 @@ class OneFileFuse(SilentFuse):
         if opcode == self.READ:
             offset, size = struct.unpack_from("<QI", body, 8)
             return self.content[offset:offset + size], 0
+        if opcode == self.FLUSH:
+            return b"", 0
         return (bytes(80), 0) if opcode == self.STATFS else (b"", errno.ENOSYS)
 
     def serve(self):
@@ -73,8 +79,11 @@ class OneFileFuse(SilentFuse):
                 if not select.select([self.device], [], [], 0.05)[0]:
                     continue
                 request = self.device.read(1 << 20)
-                opcode, number, node = struct.unpack_from("<IQQ", request, 4)
+                opcode, number, node, tid = struct.unpack_from("<IQQ8xI", request, 4)
                 if self.delay is None or opcode in self.UNANSWERED:
+                    continue
+                if self.ignores(opcode, tid):
+                    self.ignored.set()
                     continue
                 time.sleep(self.delay)
                 self.answer(number, *self.reply_to(opcode, node, request[40:]))

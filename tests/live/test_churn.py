@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import Process, asp, run, start_asp, wait_until, workload
+from stack_tools import helper_of
 
 
 def heap_kib(process):
@@ -15,7 +16,8 @@ def heap_kib(process):
 
 
 def held_programs(process):
-    return run("ls", "-l", f"/proc/{process.pid}/fd", status=None).stdout.count("/program-")
+    listing = run("ls", "-l", f"/proc/{helper_of(process)}/fd", status=None).stdout
+    return listing.count("/program-")
 
 
 @pytest.mark.unsanitized

@@ -12,8 +12,8 @@ import pytest
 from harness import (NOBODY, SPARE_DISK, WORKLOADS, Process, defer, run, start_asp, stopped,
                      temporary_directory, wait_until)
 from mounts import OneFileFuse, SilentFuse, mount
-from stack_tools import (EVERY_SLEEP, ask, assert_whole, install, naps, ready, stacks, trace,
-                         trace_command, trace_unwatched)
+from stack_tools import (EVERY_SLEEP, ask, assert_whole, helper_of, install, naps, ready, stacks,
+                         stranded_threads, trace, trace_command, trace_unwatched)
 
 
 @pytest.mark.parametrize("hide", ["nothing", "file", "directory"])
@@ -125,7 +125,7 @@ def test_debug_file_in_procfs_is_not_opened(tmp_path):
     debug_file.symlink_to("/proc/version")
     target = start_program(tmp_path / "program")
     tracer = trace(target, args=("--interval", "50ms"))
-    spy = Process("strace", "-f", "-y", "-e", "trace=openat2,pread64", "-p", tracer.pid)
+    spy = Process("strace", "-f", "-y", "-e", "trace=openat2,pread64", "-p", helper_of(tracer))
     spy.expect("strace: Process", stderr=True)
     ask(target, "three")
     wait_until(lambda: "program+0x" in tracer.out.text(), "a stack")
@@ -151,12 +151,10 @@ def test_fuse_server_that_never_answers(tmp_path):
     for target in targets:
         ask(target, "three")
     wait_until(lambda: '"three","third"' in reader.out.text(), "the healthy process's stacks")
-    assert len(os.listdir(f"/proc/{tracer.pid}/task")) <= 1 + 3 + 1
+    assert stranded_threads(tracer) <= 3 + 1
     tracer.send_signal(signal.SIGINT)
     assert all(naps(reader.wait(), comm=program.name) for program in programs)
-    assert "look for a hung mount" in tracer.err.text()
-    server.device.close()
-    tracer.wait()
+    assert "look for a hung mount" in tracer.wait().stderr
 
 
 @pytest.mark.unsanitized
@@ -213,7 +211,7 @@ def test_new_processes_with_a_hung_tmp_are_not_all_waited_for():
         before = len(tracer.out.text())
     tracer.expect("asp-offcpu: some stacks are [incomplete] because reading", stderr=True)
     wait_until(lambda: '"sleep"' in tracer.out.text()[before:], "the next report")
-    assert len(os.listdir(f"/proc/{tracer.pid}/task")) <= 1 + 6
+    assert stranded_threads(tracer) <= 5 + 1
     server.close()
     tracer.stop()
 
@@ -252,7 +250,7 @@ def test_endless_names_strand_few_threads(tmp_path):
     for target in targets:
         ask(target, "three")
     wait_until(lambda: f'"{programs[-1].name}"' in tracer.out.text(), "the last program's stacks")
-    assert len(os.listdir(f"/proc/{tracer.pid}/task")) <= 1 + 3 + 1
+    assert stranded_threads(tracer) <= 3 + 1
     assert stacks(tracer.stop(), endless)
 
 
@@ -315,7 +313,7 @@ def test_file_system_that_does_not_answer():
     ask(healthy, "three")
     wait_until(lambda: '"three","third"' in tracer.out.text(), "the healthy process's stacks")
     tracer.expect("asp-offcpu: some stacks are [incomplete] because reading", stderr=True)
-    assert len(os.listdir(f"/proc/{tracer.pid}/task")) <= 3
+    assert stranded_threads(tracer) <= 1 + 1
     result = tracer.stop()
     assert all(frames[0] == "[incomplete]" for frames in naps(result, comm="stuck"))
     assert_whole(stacks(result, "third", comm="stack_shapes"), "main", "serve")
@@ -345,8 +343,9 @@ def test_a_storm_of_new_programs_leaves_nothing_behind():
     script = (f"read go; for i in $(seq 300); do (cp {program} $i; ./$i; rm $i) & "
               "[ $((i % 20)) = 0 ] && wait; done; echo over; read end; true")
     tracer = start_asp(*EVERY_SLEEP, "--", "sh", "-c", script, cwd=temporary_directory())
-    descriptors = descriptors_of(tracer.pid)
+    helper = helper_of(tracer)
+    descriptors = descriptors_of(helper)
     tracer.send()
     tracer.expect("over", stderr=True)
-    wait_until(lambda: descriptors_of(tracer.pid) <= descriptors + 5, "files to be let go")
+    wait_until(lambda: descriptors_of(helper) <= descriptors + 5, "files to be let go")
     assert stacks(tracer.wait(), "site_a")

@@ -11,6 +11,7 @@
 
 #include <cmocka.h>
 
+#include "sys/backoff.h"
 #include "sys/deadline.h"
 #include "util.h"
 

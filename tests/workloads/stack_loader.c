@@ -7,15 +7,18 @@
  *   run         sleeps in it
  *   close       unloads it
  *   jit         sleeps below the generated code
+ *   perch PATH  sleeps for good, on a stack at the start of a mapping of that file
  *   swarm       maps and unmaps code at many addresses, then forks many children
  *   exit        the same, then exits at once
  */
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 
 #include "stack_nap.h"
 
@@ -78,6 +81,26 @@ static void swarm(void)
 	}
 }
 
+static void sleep_for_good(void)
+{
+	puts("done");
+	pause();
+}
+
+/* The pages above the stack are never touched, so whoever reads them has to ask for them. */
+static void perch(const char *path)
+{
+	const size_t size = 32 << 10;
+	ucontext_t context;
+
+	getcontext(&context);
+	context.uc_stack.ss_sp =
+		mmap(NULL, 8 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE, open(path, O_RDONLY), 0);
+	context.uc_stack.ss_size = size;
+	makecontext(&context, sleep_for_good, 0);
+	setcontext(&context);
+}
+
 int main(void)
 {
 	char line[4096], *code = generate();
@@ -98,6 +121,8 @@ int main(void)
 		} else if (!strcmp(line, "close")) {
 			if (!plugin || dlclose(plugin))
 				return 1;
+		} else if (!strncmp(line, "perch ", 6)) {
+			perch(line + 6);
 		} else if (!strcmp(line, "swarm")) {
 			swarm();
 		} else {

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "collect/tracer/tracer.h"
+#include "sys/helper.h"
 
 #define LEARNING_NS (150 * NSEC_PER_MSEC)
 #define RING_SIZE (8 << 20)
@@ -232,7 +233,8 @@ static struct spending spending_of(const struct stacker *stacker)
 {
 	return (struct spending){
 		.time_ns = clock_ns(CLOCK_MONOTONIC),
-		.cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) + stacker->capture_ns,
+		.cpu_ns =
+			clock_ns(CLOCK_PROCESS_CPUTIME_ID) + helper_cpu_ns() + stacker->capture_ns,
 		.stacks_ns = stacker->resolve_ns + stacker->capture_ns,
 		.nr_stacks = stacker->nr_stacks,
 	};

@@ -17,7 +17,7 @@
 #include "sys/deadline.h"
 
 struct lookup {
-	struct file_query query; /* with a descriptor of its own */
+	struct file_query query;
 	struct file_answer answer;
 	char path[];
 };
@@ -31,6 +31,7 @@ static int open_map_file(const struct lookup *lookup)
 	return target_open_link(&lookup->query.ids, name);
 }
 
+/* A lookup that was given up may find another file by that number, but nobody takes its answer. */
 static int open_held(const struct lookup *lookup)
 {
 	return lookup->query.held_fd < 0 ? -ENOENT
@@ -159,19 +160,23 @@ static int load_file(struct lookup *lookup)
 static int lookup_run(void *arg)
 {
 	struct lookup *lookup = arg;
+	struct file_answer *answer = &lookup->answer;
 	int err = find_file(lookup);
 
-	if (err || !lookup->query.load ||
-	    !memcmp(&lookup->answer.stamp, &lookup->query.known, sizeof(struct file_stamp)))
-		return err;
-	return load_file(lookup);
+	if (!err && lookup->query.load &&
+	    memcmp(&answer->stamp, &lookup->query.known, sizeof(answer->stamp)) != 0)
+		err = load_file(lookup);
+	if (err || lookup->query.held_fd >= 0 || !target_may_keep(answer->fd)) {
+		target_close(answer->fd);
+		answer->fd = -1;
+	}
+	return err;
 }
 
-static void lookup_free(void *arg)
+static void lookup_discard(void *arg)
 {
 	struct lookup *lookup = arg;
 
-	target_close(lookup->query.held_fd);
 	target_close(lookup->answer.fd);
 	image_put(lookup->answer.image);
 	free(lookup);
@@ -186,16 +191,15 @@ int file_lookup(const struct file_query *query, const char *path, struct file_an
 	if (!lookup)
 		return -ENOMEM;
 	lookup->query = *query;
-	lookup->query.held_fd = open_held(lookup);
 	lookup->answer.fd = -1;
 	memcpy(lookup->path, path, path_size);
-	err = deadline_run(lookup_run, lookup_free, lookup, TARGET_PATIENCE_NS);
+	err = deadline_run(lookup_run, lookup_discard, lookup, TARGET_PATIENCE_NS);
 	if (err == -ETIME)
 		return err;
-	if (!err) {
+	if (err)
+		image_put(lookup->answer.image);
+	else
 		*answer = lookup->answer;
-		lookup->answer = (struct file_answer){ .fd = -1 };
-	}
-	lookup_free(lookup);
+	free(lookup);
 	return err;
 }

@@ -25,7 +25,7 @@ struct file_query {
 };
 
 struct file_answer {
-	int fd; /* O_PATH */
+	int fd; /* to hold, until target_let_go(); -1 if one is held already, or too many are */
 	struct file_stamp stamp;
 	bool loaded;
 	struct image *image; /* NULL if it is not a usable ELF file */

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <unistd.h>
 
 #include "array.h"
 #include "stack/image.h"
@@ -120,10 +119,8 @@ static int look_up(struct mapped_files *files, const struct target_ids *ids,
 		note_timeout(files, file);
 	if (err)
 		return err;
-	if (file->held_fd < 0 && target_may_keep(answer.fd))
+	if (answer.fd >= 0)
 		file->held_fd = answer.fd;
-	else
-		close(answer.fd);
 	if (answer.loaded && device_of(files, file)->dev == file->id.dev)
 		*device_of(files, file) = (struct stalled_device){};
 	if (answer.loaded && files->image_bytes >= MAX_IMAGE_BYTES) {

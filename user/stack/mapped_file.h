@@ -7,7 +7,7 @@
 #include "stack/file_lookup.h"
 #include "stack/sideband.h"
 #include "stack/space.h"
-#include "sys/deadline.h"
+#include "sys/backoff.h"
 
 #define MAX_IMAGE_BYTES (1024 << 20)
 

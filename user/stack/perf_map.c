@@ -162,8 +162,12 @@ static int update_job(void *arg)
 	return err ?: map->parsed && !map->symbols.symtab.count ? -EBADMSG : 0;
 }
 
-static void discard_job(void *map)
+static void discard_job(void *arg)
 {
+	struct perf_map *map = arg;
+
+	target_close(map->tmp_fd);
+	map->tmp_fd = -1;
 	perf_map_free(map);
 }
 

@@ -38,17 +38,12 @@ static int close_job(void *fd)
 void target_let_go(int fd)
 {
 	int *job = fd < 0 ? NULL : malloc(sizeof(*job));
-	int err = -ENOMEM;
 
-	if (job) {
-		*job = fd;
-		err = deadline_run(close_job, free, job, TARGET_PATIENCE_NS / 10);
-	}
-	if (err == -ETIME)
+	if (!job)
 		return;
-	free(job);
-	if (err)
-		target_close(fd);
+	*job = fd;
+	if (deadline_run(close_job, free, job, TARGET_PATIENCE_NS / 10) != -ETIME)
+		free(job);
 }
 
 static int open_or_errno(const char *path, int flags)

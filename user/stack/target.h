@@ -39,7 +39,7 @@ int target_reopen(int path_fd);
 bool target_may_keep(int fd);
 /* Accepts the negative errno of a failed open. */
 void target_close(int fd);
-/* The same from outside a deadline: the last close of a deleted file does I/O, and may block. */
+/* The same from outside a deadline, for a descriptor that was opened under one. */
 void target_let_go(int fd);
 
 static inline uint64_t timespec_ns(const struct timespec *time)

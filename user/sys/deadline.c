@@ -3,123 +3,186 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <signal.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "sys/helper.h"
 #include "util.h"
 
 #define MAX_ROUNDS 10
-#define FIRST_PAUSE_NS (10 * NSEC_PER_SEC)
-#define MAX_DOUBLINGS 10
+#define EXIT_WAIT_NS NSEC_PER_SEC
 
-struct call {
-	int (*work)(void *job);
-	void (*discard)(void *job);
-	void *job;
-	int result;
-	atomic_bool settled; /* set by the first to finish or give up; the second cleans up */
+enum state {
+	IDLE,
+	BUSY,
+	DISMISSED, /* it is to end, and if it was busy to clean up first */
 };
 
-static void *call_main(void *arg)
-{
-	struct call *call = arg;
+struct worker {
+	pthread_t thread;
+	pid_t tid;
+	_Atomic enum state state;
+	sem_t done;
+	uint64_t cpu_ns; /* as last read */
+	int (*work)(void *job);
+	void (*discard)(void *job);
+	void *job; /* NULL when there is none to finish */
+	int result;
+};
 
-	call->result = call->work(call->job);
-	if (atomic_exchange(&call->settled, true)) {
-		call->discard(call->job);
-		free(call);
-	}
+/* It serves one call after another, until one of them strands it. */
+static struct worker *current;
+
+static bool leave_busy(struct worker *worker, enum state next)
+{
+	return atomic_compare_exchange_strong(&worker->state, &(enum state){ BUSY }, next);
+}
+
+static void *worker_main(void *arg)
+{
+	struct worker *worker = arg;
+
+	worker->tid = gettid();
+	do {
+		worker->job = NULL;
+		sem_post(&worker->done);
+		while (worker->state == IDLE)
+			helper_sleep();
+		if (worker->job)
+			worker->result = worker->work(worker->job);
+	} while (leave_busy(worker, IDLE));
+	if (worker->job)
+		worker->discard(worker->job);
+	free(worker);
 	return NULL;
 }
 
-/* Signals are the caller's to handle, so the thread starts with all of them blocked. */
-static int call_start(struct call *call, pthread_t *thread)
+static int create_thread(void *arg)
 {
-	sigset_t all, old;
-	int err;
+	struct worker *worker = arg;
 
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &old);
-	err = pthread_create(thread, NULL, call_main, call);
-	pthread_sigmask(SIG_SETMASK, &old, NULL);
-	return -err;
+	return -pthread_create(&worker->thread, NULL, worker_main, worker);
 }
 
-static uint64_t thread_cpu_ns(pthread_t thread)
+/* A thread's clock can be read only from its own process. */
+static int has_moved(void *arg)
 {
-	struct timespec used;
+	struct worker *worker = arg;
+	uint64_t before_ns = worker->cpu_ns;
 	clockid_t clock;
 
-	if (pthread_getcpuclockid(thread, &clock) || clock_gettime(clock, &used))
-		return 0;
-	return used.tv_sec * NSEC_PER_SEC + used.tv_nsec;
+	if (!pthread_getcpuclockid(worker->thread, &clock))
+		worker->cpu_ns = clock_ns(clock);
+	return worker->cpu_ns != before_ns;
 }
 
-/* The wall clock may step, but this is the one timed join that the sanitizers understand. */
-static bool join_within(pthread_t thread, uint64_t timeout_ns)
+static bool done_within(struct worker *worker, uint64_t timeout_ns)
 {
-	uint64_t end = clock_ns(CLOCK_REALTIME) + timeout_ns;
-	struct timespec until = { end / NSEC_PER_SEC, end % NSEC_PER_SEC };
+	struct timespec until = clock_after(CLOCK_MONOTONIC, timeout_ns);
+	int err;
 
-	return !pthread_timedjoin_np(thread, NULL, &until);
+	do
+		err = sem_clockwait(&worker->done, CLOCK_MONOTONIC, &until);
+	while (err && errno == EINTR);
+	return !err;
 }
 
-static bool join_while_moving(pthread_t thread, uint64_t patience_ns)
+/* For what is sure to happen soon, unless the helper has died: any call to it finds that out. */
+static void wait_until_done(struct worker *worker)
 {
-	uint64_t before, used;
+	while (!done_within(worker, NSEC_PER_SEC))
+		helper_call(has_moved, worker);
+}
 
+static bool done_while_moving(struct worker *worker, uint64_t patience_ns)
+{
 	/* Most work ends here; the rest has had the time to reach whatever blocks it. */
-	if (join_within(thread, patience_ns / 10))
+	if (done_within(worker, patience_ns / 10))
 		return true;
-	used = thread_cpu_ns(thread);
+	helper_call(has_moved, worker);
 	for (int round = 0; round < MAX_ROUNDS; round++) {
-		if (join_within(thread, patience_ns))
+		if (done_within(worker, patience_ns))
 			return true;
-		before = used;
-		used = thread_cpu_ns(thread);
-		if (used == before)
+		if (!helper_call(has_moved, worker))
 			break;
 	}
 	return false;
 }
 
+/* The helper would take it along, but a leak checker wants to see each thread end. */
+static void dismiss_current(void)
+{
+	/* The wall clock may step, but the sanitizers understand no other timed join. */
+	struct timespec until = clock_after(CLOCK_REALTIME, EXIT_WAIT_NS);
+	struct worker *worker = current;
+	pthread_t thread;
+	pid_t tid;
+
+	if (!worker)
+		return;
+	current = NULL;
+	thread = worker->thread;
+	tid = worker->tid;
+	worker->state = DISMISSED;
+	helper_wake(tid);
+	pthread_timedjoin_np(thread, NULL, &until);
+}
+
+static int hire(void)
+{
+	static bool hired_before;
+	struct worker *worker = calloc(1, sizeof(*worker));
+	int err;
+
+	if (!worker)
+		return -ENOMEM;
+	sem_init(&worker->done, 0, 0);
+	err = helper_call(create_thread, worker);
+	if (err) {
+		free(worker);
+		return err;
+	}
+	wait_until_done(worker);
+	current = worker;
+	if (!hired_before)
+		atexit(dismiss_current);
+	hired_before = true;
+	return 0;
+}
+
+/* Fails if the work has just ended after all. */
+static bool abandon(struct worker *worker)
+{
+	pthread_t thread = worker->thread;
+
+	if (!leave_busy(worker, DISMISSED))
+		return false;
+	current = NULL;
+	/* If it is spinning rather than blocked, let it have only spare time. */
+	pthread_setschedparam(thread, SCHED_IDLE, &(struct sched_param){});
+	pthread_detach(thread);
+	return true;
+}
+
 int deadline_run(int (*work)(void *job), void (*discard)(void *job), void *job,
 		 uint64_t patience_ns)
 {
-	struct call *call = malloc(sizeof(*call));
-	pthread_t thread;
-	int err;
+	int err = current ? 0 : hire();
+	struct worker *worker = current;
 
-	if (!call)
-		return -ENOMEM;
-	*call = (struct call){ .work = work, .discard = discard, .job = job };
-	err = call_start(call, &thread);
 	if (err)
-		goto out;
-	if (!join_while_moving(thread, patience_ns)) {
-		if (!atomic_exchange(&call->settled, true)) {
-			/* If it is spinning rather than blocked, let it have only spare time. */
-			pthread_setschedparam(thread, SCHED_IDLE, &(struct sched_param){});
-			pthread_detach(thread);
-			return -ETIME; /* NOLINT(clang-analyzer-unix.Malloc): the thread frees it */
-		}
-		pthread_join(thread, NULL);
-	}
-	err = call->result;
-out:
-	free(call);
-	return err;
-}
-
-void backoff_start(struct backoff *backoff)
-{
-	backoff->until_ns = clock_ns(CLOCK_MONOTONIC) + (FIRST_PAUSE_NS << backoff->failures);
-	if (backoff->failures < MAX_DOUBLINGS)
-		backoff->failures++;
-}
-
-bool backoff_active(const struct backoff *backoff)
-{
-	return backoff->until_ns && clock_ns(CLOCK_MONOTONIC) < backoff->until_ns;
+		return err;
+	worker->work = work;
+	worker->discard = discard;
+	worker->job = job;
+	worker->state = BUSY;
+	helper_wake(worker->tid);
+	if (done_while_moving(worker, patience_ns))
+		return worker->result;
+	if (abandon(worker))
+		return -ETIME;
+	wait_until_done(worker);
+	return worker->result;
 }
