@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from harness import Cgroup, asp, defer, start_asp
+from harness import Cgroup, asp, defer, start_asp, wait_until
 from waits import play, ready, schedstat, time_in
 
 NO_BTF = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf && exec "$@"', "-"]
@@ -106,7 +106,8 @@ def test_a_cpu_that_comes_online_mid_run_counts():
     online.write_text("0")
     defer(online.write_text, "1")
     waits = start_asp("runqlat", "--comm", "late", "--by", "cpu", "--format", "json")
-    stacks = start_asp("offcpu", "--comm", "late", "--exact", "--format", "json")
+    stacks = start_asp("offcpu", "--comm", "late", "--exact", "--by", "pid", "--interval", "0.2",
+                       "--format", "json")
     online.write_text("1")
     target = ready("slow-rally", 30, "late", cpus=[1])
     count = -schedstat(target.pid)[2]
@@ -114,4 +115,11 @@ def test_a_cpu_that_comes_online_mid_run_counts():
     count += schedstat(target.pid)[2]
     (row,) = waits.stop().rows("latency")
     assert row["cpu"] == 1 and row["latency_ns"]["count"] >= count >= 30
-    assert time_in(stacks.stop().rows("stacks"), "main", "await_ball") >= 30 * 4_000_000
+
+    # The first stacks there may be counted as lost, until asp next looks. Three intervals span that.
+    reports = stacks.out.text().count("\n")
+    wait_until(lambda: stacks.out.text().count("\n") > reports + 3, "further intervals")
+    target = ready("slow-rally", 30, "late", cpus=[1])
+    play(target)
+    rows = [row for row in stacks.stop().rows("stacks") if row["pid"] == target.pid]
+    assert time_in(rows, "main", "await_ball") >= 30 * 4_000_000
