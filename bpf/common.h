@@ -18,6 +18,8 @@ struct window {
 	__u32 epoch; /* 0 until the window opens; the one after the last has WINDOW_CLOSED */
 	__u64 opened_ns;
 	__u64 edge_ns[WINDOW_EDGES]; /* when each recent epoch began */
+	__u32 births;                /* of the target's processes, in this epoch */
+	__u64 crowd_since_ns;        /* processes this young are in the crowd; 0 if none is */
 };
 
 enum lost_cause {
@@ -63,6 +65,7 @@ struct target_config {
 	__u32 cgroup_kind;
 	__u32 cgroup_index; /* of the controller, or the ID of the named hierarchy */
 	__u32 marked_only;
+	__u32 births_apart; /* in an epoch, before a crowd forms; 0 if none ever does */
 };
 
 /* Cgroup IDs repeat between hierarchies, so a key carries the hierarchy's ID in its top bits. */
@@ -76,7 +79,7 @@ struct task_key {
 	__u32 uid;
 	__u32 pidns;
 	__u32 cpu;
-	__u32 zero; /* no padding: this is hashed */
+	__u32 in_crowd; /* if so, comm stands for the IDs */
 	char comm[COMM_SIZE];
 };
 

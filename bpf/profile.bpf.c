@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: (MIT OR GPL-2.0-only)
 /* Runs at each overflow of a perf event. Every sample is sent with its stack, or else tallied. */
-#include "common.bpf.h"
+#include "crowd.bpf.h"
 #include "profile.h"
 #include "stack.bpf.h"
 
@@ -109,6 +109,7 @@ int on_sample(struct bpf_perf_event_data *ctx)
 		return 0;
 	count_throttled(ctx);
 	task_key_fill(&owner.task, task, target.by | BY_COMM);
+	task_key_join_crowd(&owner.task, task);
 	odds = current_stride();
 	if (bpf_get_prandom_u32() % odds < STRIDE_ONE)
 		send(ctx, &owner, odds);

@@ -38,6 +38,8 @@ static __always_inline struct holder holder_of(struct task_struct *task)
 
 	if (!task->pid)
 		holder.cause = BLAME_IDLE;
+	else if (holder.pid && task_is_in_crowd(task))
+		holder = (struct holder){ .cause = BLAME_OTHERS };
 	else
 		holder.cause = holder.pid ? BLAME_PROCESS : BLAME_OUTSIDE;
 	return holder;
@@ -167,6 +169,7 @@ static __always_inline void blame_wait(struct task_struct *task, const struct th
 	__builtin_memset(&victim, 0, sizeof(victim));
 	victim.key.epoch = epoch;
 	task_key_fill(&victim.key.task, task, target.by & ~BY_CPU);
+	task_key_join_crowd(&victim.key.task, task);
 	victim.key.task.cpu = target.by & BY_CPU ? rq->cpu : 0;
 	task_label_fill(&victim.label, task, target.by);
 	if (!in_switch || throttled_ns || !blame_latest_run(&victim, rq, here_ns))

@@ -123,6 +123,7 @@ static __always_inline void wait_sample_fill(struct wait_sample *sample, __u32 k
 	sample->quantum_ns = thread->quantum_ns;
 	sample->spans_edge = false;
 	task_key_fill(&sample->task, task, target.by | BY_COMM | BY_PID);
+	sample->task.in_crowd = task_is_in_crowd(task);
 }
 
 /* Sends the current task's stack, as that of @thread's wait or of its waker. */
@@ -174,6 +175,7 @@ static __always_inline void offcpu_ring_doorbell(void *ctx, struct thread *threa
 {
 	__u32 nothing = 0;
 
+	thread->rang_ns = bpf_ktime_get_ns();
 	if (!bpf_perf_event_output(ctx, &doorbells, BPF_F_CURRENT_CPU, &nothing, sizeof(nothing)))
 		return;
 	needs_doorbells = true;
@@ -240,8 +242,8 @@ static __always_inline int offcpu_resumed(void *ctx)
 	sample->kind = RECORD_WAIT;
 	stack = (void *)(sample + 1);
 	stack->flags |= STACK_RESUMED;
-	if (views.offcpu.doorbell && stack->time_ns > thread->since_ns)
-		stack->cost_ns += stack->time_ns - thread->since_ns;
+	if (views.offcpu.doorbell)
+		stack->cost_ns += stack->time_ns - thread->rang_ns;
 	ring_submit(&sched_ring, sample);
 	return 0;
 }

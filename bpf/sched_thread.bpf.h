@@ -2,9 +2,9 @@
 /* The record that the scheduler probe keeps on each thread, and the wait that it describes. */
 #pragma once
 
+#include "crowd.bpf.h"
 #include "sched_kernel.bpf.h"
 #include "sched_probe.h"
-#include "target.bpf.h"
 
 #define SIEVE_SIZE 65536
 #define CLIP_ABOVE_NS 1000000
@@ -41,6 +41,7 @@ struct thread {
 	__u64 toll_period;
 	__u64 decided_wait;
 	__u64 odds_ns;
+	__u64 rang_ns; /* when its doorbell was rung */
 	__u64 quantum_ns;
 	bool sampled;
 	__u64 usual_wait_ns;

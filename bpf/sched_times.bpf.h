@@ -90,6 +90,8 @@ static __always_inline void summary_describe(struct thread_summary *summary,
 	summary->epoch = epoch;
 	summary->thread = thread->id;
 	task_key_fill(&summary->task, task, target.by | BY_TID | BY_COMM);
+	/* It keeps its IDs, which tell whose its locks are. */
+	summary->task.in_crowd = task_is_in_crowd(task);
 	if (views.states.enabled)
 		states_describe(&summary->facts, task);
 }

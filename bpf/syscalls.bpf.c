@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: (MIT OR GPL-2.0-only)
 /* Counts and times system calls as they return, which is when strace -c counts them. */
+#include "crowd.bpf.h"
 #include "growing_hash.bpf.h"
 #include "hist.bpf.h"
 #include "local_rows.bpf.h"
 #include "syscall_abi.bpf.h"
 #include "syscalls.h"
-#include "target.bpf.h"
 
 #define TASK_ASLEEP 0x3 /* TASK_INTERRUPTIBLE | TASK_UNINTERRUPTIBLE */
 #define SIGKILL_MASK (1UL << 8)
@@ -74,6 +74,7 @@ static __always_inline void describe(struct syscalls_call *call, struct task_str
 	task_label_fill(&call->label, task, settings.by);
 	if (settings.by & BY_PID)
 		call->key.task.pid = caller ? caller->pid : task_pid(task);
+	task_key_join_crowd(&call->key.task, task);
 }
 
 /* A call older than the window is clipped to it. */

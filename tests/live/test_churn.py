@@ -57,10 +57,10 @@ def test_new_programs_leave_no_descriptor_behind(tmp_path):
 
 def test_only_the_default_interval_grows_with_the_threads(tmp_path):
     """A budget of 0.5% pays for 100 threads a second. Each has its stack read, in batches."""
-    crowd = workload("stress_load", "threads", 300, 1)
-    crowd.expect("ready")
+    herd = workload("stress_load", "threads", 300, 1)
+    herd.expect("ready")
     paths = [tmp_path / "default.asp", tmp_path / "fixed.asp"]
-    recorders = [start_asp("record", "--only", "offcpu", "--budget", 0.5, "-p", crowd.pid, "-o",
+    recorders = [start_asp("record", "--only", "offcpu", "--budget", 0.5, "-p", herd.pid, "-o",
                            path, *options, 3)
                  for path, options in zip(paths, [[], ["--interval", "1s"]])]
     stretched, fixed = (recorder.wait().stderr for recorder in recorders)
@@ -71,11 +71,21 @@ def test_only_the_default_interval_grows_with_the_threads(tmp_path):
     assert waited_ns == pytest.approx(300 * 3e9, rel=0.1)
 
 
-def test_a_crowd_on_one_cpu_does_not_give_a_row_to_every_pair(tmp_path):
-    crowd = ["sh", "-c",
-             "for i in $(seq 150); do awk 'BEGIN { while (i++ < 150000); }' & done; wait"]
-    asp("record", "--only", "runqlat", "--interval", "1m", "-o", tmp_path / "run.asp", "--", *crowd,
-        cpus=[0])
+def test_a_judged_span_keeps_three_intervals():
+    """The budget would stretch an interval to 3 s, which leaves no trend to judge."""
+    herd = workload("stress_load", "threads", 300, 1)
+    herd.expect("ready")
+    long, short = (start_asp("triage", "-v", "--only", "tsa", "--budget", 0.5, "-p", herd.pid, span)
+                   for span in (60, 3))
+    assert "so many threads" not in short.wait().stderr
+    assert "so many threads" in long.stop().stderr
+
+
+def test_rivals_for_one_cpu_do_not_give_a_row_to_every_pair(tmp_path):
+    rivals = ["sh", "-c",
+              "for i in $(seq 150); do awk 'BEGIN { while (i++ < 150000); }' & done; wait"]
+    asp("record", "--only", "runqlat", "--interval", "1m", "-o", tmp_path / "run.asp", "--",
+        *rivals, cpus=[0])
     report = asp("report", tmp_path / "run.asp", "--only", "runqlat", "--format", "json")
     blame = report.rows("blame")
     assert len(blame) < 1500 and "others" in {row["cause"] for row in blame}

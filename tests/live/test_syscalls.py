@@ -183,7 +183,7 @@ def test_numbers_that_the_headers_lack():
 
 
 def test_more_processes_than_the_map_has_rows_for():
-    result = trace("--", "sh", "-c", "for i in $(seq 1200); do /bin/true; done")
+    result = trace("-P", "--", "sh", "-c", "for i in $(seq 1200); do /bin/true; done")
     assert len(result.rows("syscalls")) > 16384
     assert totals(result)["execve"] == 1202 and not result.lost()
 

@@ -26,6 +26,7 @@ OPTIONS = {
     "record+all": "--all",
     "record+exact": "--exact",
     "runqlat": "--by tid",
+    "syscalls+exact": "--by pid",
     "tcpretrans": "-c",
     "tcpretrans+events": "",
 }

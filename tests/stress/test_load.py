@@ -14,7 +14,8 @@ pytestmark = pytest.mark.timeout(400)
 
 # More would slow the load down, as each probe runs on its time.
 AT_ONCE = 5
-FURTHER = {"stacks": ["offcpu+exact", "profile+exact", "record+exact"],
+FURTHER = {"execs": ["syscalls+exact"],
+           "stacks": ["offcpu+exact", "profile+exact", "record+exact"],
            "connections": ["tcpretrans+events"]}
 CASES = [(load, case) for load in LOADS
          for case in [*TRACERS, "record+all", *FURTHER.get(load, [])]]

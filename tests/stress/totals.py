@@ -65,8 +65,11 @@ def offcpu(reports, truth):
 def tsa(reports, truth):
     expected = off_cpu_ns(reports, truth) + truth["cpu_ns"] + truth["unborn_ns"]
     seen = reports.sum("threads", "busy_ns") + reports.sum("threads", "idle_ns")
+    rows = reports.rows("threads")
+    threads = len({row["tid"] for row in rows} - {None}) + sum(
+        row["threads"] for row in rows if row.get("crowd"))
     return [Total("lifetimes", seen, expected, expected / truth["tasks"]),
-            Total("threads", len({row["tid"] for row in reports.rows("threads")}), truth["tasks"])]
+            Total("threads", threads, truth["tasks"])]
 
 
 def profile(reports, truth):

@@ -101,6 +101,7 @@ static const struct example {
 	{ "filesystem-wait:7",
 	  THREAD(7, "disk_ns=5e9") STACK("offcpu", "main;!request_wait_answer", "time_ns=5e9") },
 	{ "filesystem-wait:0", MOUNT("state=hung") },
+	{ "", "offcpu.stacks comm=app frames=main;!request_wait_answer time_ns=5e9" },
 	{ "", STACK("offcpu", "main;!request_wait_answer", "time_ns=1e9") },
 	{ "", STACK("offcpu", "main;!fuse_dev_do_read", "time_ns=9e9") },
 	{ "", STACK("offcpu", "!kthread;!nfs4_callback_svc", "time_ns=9e9") },
@@ -324,6 +325,17 @@ static void the_path_is_that_of_the_wait_and_ends_where_libc_begins(void **state
 		"findings", "path", "serve > save > pthread_mutex_lock");
 }
 
+static void a_crowd_is_blamed_by_its_name(void **state)
+{
+	const char *scene = "tsa.threads crowd=cc1 comm=cc1 disk_ns=5e9\n"
+			    "offcpu.stacks pid=7 comm=cc1 frames=other;!io_schedule time_ns=9e9\n"
+			    "offcpu.stacks comm=cc1 frames=main;load;!io_schedule time_ns=5e9";
+
+	expect_text(scene, "findings", "subject", "brief cc1 processes");
+	expect_text(scene, "findings", "path", "main > load");
+	expect_text(scene, "findings", "next", "asp-biolat --stacks --comm cc1 --duration 10");
+}
+
 static void a_lone_thread_names_its_process(void **state)
 {
 	expect_text("tsa.threads pid=7 tid=9 comm=worker executing_ns=10e9", "findings", "subject",
@@ -406,6 +418,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_kind_is_found_and_its_near_miss_is_not),
 		cmocka_unit_test(the_path_is_that_of_the_wait_and_ends_where_libc_begins),
+		cmocka_unit_test(a_crowd_is_blamed_by_its_name),
 		cmocka_unit_test(a_lone_thread_names_its_process),
 		cmocka_unit_test(a_listener_without_an_owner_says_so),
 		cmocka_unit_test(the_next_command_can_be_pasted),

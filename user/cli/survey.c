@@ -4,11 +4,17 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "cli/message.h"
 #include "cli/options.h"
 #include "cli/trace.h"
 #include "collect/host.h"
+
+#define MAX_INTERVAL_NS (60 * NSEC_PER_SEC)
+#define MIN_JUDGED_INTERVALS 3
+/* With every collector, rows for this many new processes a second take half of 1% of a CPU. */
+#define BIRTHS_PER_PERCENT 20
 
 /* One that is not listed runs only when asked for. */
 static const struct survey_member default_set[] = {
@@ -76,6 +82,8 @@ static int add_usual_members(struct survey *survey)
 	int err = 0;
 
 	word_list_add(&survey->opts.by, "pid");
+	if (!survey->opts.stacks.exact)
+		survey->opts.crowd_rate = BIRTHS_PER_PERCENT * survey->opts.stacks.budget_percent;
 	for (size_t i = 0; !err && i < ARRAY_SIZE(default_set); i++)
 		err = add_member(survey, &default_set[i]);
 	for (const struct collector *const *other = collectors; !err && *other; other++) {
@@ -188,7 +196,9 @@ int survey_open(struct survey *survey)
 	struct run_opts *opts = &survey->opts;
 	int err;
 
-	opts->stretchy = !opts->interval_ns;
+	if (!opts->interval_ns && !opts->stacks.exact)
+		opts->max_interval_ns = MIN(survey->judged_ns / MIN_JUDGED_INTERVALS ?: UINT64_MAX,
+					    MAX_INTERVAL_NS);
 	opts->interval_ns = opts->interval_ns ?: NSEC_PER_SEC;
 	opts->sparing = true;
 	survey->listener = (struct listener){

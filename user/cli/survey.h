@@ -25,6 +25,7 @@ struct survey {
 	struct word_list only, skip;
 	/* Ended by one with no name. With NULL: the usual set, and rows by process. */
 	const struct survey_member *members;
+	uint64_t judged_ns; /* if set, a default interval stays short enough for several in this */
 
 	/* Any of these may be NULL. Without .report, the reports are kept in @run. */
 	void *ctx;

@@ -142,6 +142,8 @@ int trace_main(const struct collector *collector, int argc, char **argv)
 		goto out;
 	}
 	options_parse(&usage, argc, argv, &trace.opts, state);
+	if (!*trace.opts.by.words)
+		trace.opts.crowd_rate = collector->crowd_rate;
 	status = run(&trace, session);
 out:
 	session_free(session);

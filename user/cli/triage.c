@@ -122,7 +122,7 @@ static int triage_main(const struct usage *usage, int argc, char **argv)
 	/* A command decides how long it takes, and has the terminal meanwhile. */
 	if (!opts->target.command) {
 		opts->duration_ns = opts->duration_ns ?: DEFAULT_DURATION_NS;
-		opts->judged_ns = opts->duration_ns;
+		watch.survey.judged_ns = opts->duration_ns;
 		watch.shows_progress = isatty(STDERR_FILENO);
 	}
 	status = run(&watch);

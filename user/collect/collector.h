@@ -29,6 +29,7 @@ struct collector {
 	const char *subject;  /* completes "Tracing ..." */
 	const char *keys;     /* that --by takes, separated by commas */
 	unsigned int flags;
+	double crowd_rate; /* that of run_opts, when it runs alone and without --by */
 	const struct option_def *options;
 	uint64_t default_duration_ns; /* for a run with no duration, interval or command */
 

@@ -11,8 +11,6 @@
 #define POLL_PERIOD_NS (100 * NSEC_PER_MSEC)
 /* Summing up this many threads, once a second, takes about half of 1% of a CPU. */
 #define THREADS_PER_PERCENT 200
-#define MAX_STRETCH 60
-#define MIN_JUDGED_INTERVALS 3
 #define NEVER UINT64_MAX
 
 struct schedule {
@@ -161,17 +159,15 @@ static uint64_t next_interval_ns(struct session *session)
 {
 	const struct run_opts *opts = session->opts;
 	double affordable = THREADS_PER_PERCENT * opts->stacks.budget_percent;
-	double stretch = ceil((double)session->nr_threads / affordable);
+	uint64_t stretch = MIN((uint64_t)ceil((double)session->nr_threads / affordable),
+			       opts->max_interval_ns / opts->interval_ns);
 
-	if (opts->judged_ns)
-		stretch = fmin(stretch, floor((double)opts->judged_ns / MIN_JUDGED_INTERVALS /
-					      (double)opts->interval_ns));
-	if (!opts->stretchy || opts->stacks.exact || stretch <= 1)
+	if (stretch <= 1)
 		return opts->interval_ns;
 	session_hint(
 		session,
 		"to keep to --budget with so many threads, intervals are longer than a second; --interval fixes their length");
-	return opts->interval_ns * (uint64_t)MIN(stretch, MAX_STRETCH);
+	return opts->interval_ns * stretch;
 }
 
 static int do_work(struct session *session, struct schedule *schedule)

@@ -64,12 +64,12 @@ static inline const char *output_opts_file(const struct output_opts *opts)
 struct run_opts {
 	struct target_opts target;
 	struct word_list by;
-	uint64_t duration_ns; /* 0: until interrupted */
-	uint64_t interval_ns; /* 0: one report, at the end */
-	bool stretchy;        /* the interval is a default, and grows with the number of threads */
-	uint64_t judged_ns;   /* if set, it grows only as far as leaves several in this time */
-	bool sparing;         /* one of many collectors, left on: it keeps less detail */
-	uint64_t count;       /* of intervals; 0: no limit */
+	uint64_t duration_ns;     /* 0: until interrupted */
+	uint64_t interval_ns;     /* 0: one report, at the end */
+	uint64_t max_interval_ns; /* up to this, the interval grows with the number of threads */
+	double crowd_rate;        /* with more new processes a second, they share rows; 0: never */
+	bool sparing;             /* one of many collectors, left on: it keeps less detail */
+	uint64_t count;           /* of intervals; 0: no limit */
 	struct stack_opts stacks;
 	struct output_opts output;
 	const char *btf_path;

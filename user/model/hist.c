@@ -14,6 +14,14 @@ void hist_add(struct hist *hist, uint64_t value)
 	hist->slots[hist_slot(value)]++;
 }
 
+void hist_of_one(struct hist *hist, uint64_t value)
+{
+	hist->count = hist->slots[0] = 1;
+	hist->sum = hist->max = value;
+	hist->cut_below = hist_slot(value);
+	hist->cut_above = HIST_SLOTS - 1 - hist->cut_below;
+}
+
 void hist_merge(struct hist *hist, const struct hist *other)
 {
 	hist->count += other->count;
@@ -26,11 +34,15 @@ void hist_merge(struct hist *hist, const struct hist *other)
 /* Widens the range from *@first up to *@end, so that it has every slot that @hist uses. */
 static void cover(const struct hist *hist, size_t *first, size_t *end)
 {
-	for (size_t slot = hist->cut_below; slot + hist->cut_above < HIST_SLOTS; slot++) {
-		if (hist_at(hist, slot)) {
-			*first = MIN(*first, slot);
-			*end = MAX(*end, slot + 1);
-		}
+	size_t low = hist->cut_below, high = HIST_SLOTS - hist->cut_above;
+
+	while (low < high && !hist->slots[low - hist->cut_below])
+		low++;
+	while (low < high && !hist->slots[high - 1 - hist->cut_below])
+		high--;
+	if (low < high) {
+		*first = MIN(*first, low);
+		*end = MAX(*end, high);
 	}
 }
 

@@ -11,7 +11,7 @@ struct hist {
 	uint64_t count;
 	uint64_t sum;
 	uint64_t max;
-	/* How many slots at each end are empty and not stored. Only hist_grow() leaves any out. */
+	/* How many slots at each end are empty and not stored. */
 	uint16_t cut_below, cut_above;
 	uint64_t slots[HIST_SLOTS];
 };
@@ -28,6 +28,9 @@ static inline uint64_t hist_at(const struct hist *hist, size_t slot)
  * each of 100,000 calls and processes, so this one has room only for the range that it uses.
  */
 int hist_grow(struct hist **hist, const struct hist *other);
+
+/* Makes @hist that of one value, without the cost of clearing it, or of reading it whole. */
+void hist_of_one(struct hist *hist, uint64_t value);
 
 /* These add to a histogram that has all its slots. */
 void hist_add(struct hist *hist, uint64_t value);

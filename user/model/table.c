@@ -9,10 +9,16 @@
 
 #include "array.h"
 
+/* Each link of a chain is a cache miss in a large table, and uthash lets one grow to ten. */
+#undef HASH_BKT_CAPACITY_THRESH
+#define HASH_BKT_CAPACITY_THRESH 5U
+
 /* One row. Its packed key follows the cells. */
 struct table_entry {
 	UT_hash_handle hh;
 	size_t serial;
+	double magnitude; /* while sorting: beside the serial, so that a comparison reads one line
+			   */
 	struct cell cells[];
 };
 
@@ -140,23 +146,26 @@ int table_sort_column(const struct table *table)
 	return -1;
 }
 
-static int compare_rows(const void *left, const void *right, void *ctx)
+static int compare_rows(const void *left, const void *right)
 {
-	const struct table *table = ctx;
-	struct cell *a = *(struct cell *const *)left, *b = *(struct cell *const *)right;
-	int col = table_sort_column(table);
-	double x = cell_magnitude(&table->columns[col], &a[col]);
-	double y = cell_magnitude(&table->columns[col], &b[col]);
+	const struct table_entry *a = entry_of(*(struct cell *const *)left);
+	const struct table_entry *b = entry_of(*(struct cell *const *)right);
 
-	if (x != y)
-		return x > y ? -1 : 1;
-	return entry_of(a)->serial < entry_of(b)->serial ? -1 : 1;
+	if (a->magnitude != b->magnitude)
+		return a->magnitude > b->magnitude ? -1 : 1;
+	return a->serial < b->serial ? -1 : 1;
 }
 
 void table_sort(struct table *table)
 {
-	if (table->nr_rows && table_sort_column(table) >= 0)
-		qsort_r(table->rows, table->nr_rows, sizeof(void *), compare_rows, table);
+	int col = table_sort_column(table);
+
+	if (!table->nr_rows || col < 0)
+		return;
+	for (size_t row = 0; row < table->nr_rows; row++)
+		entry_of(table->rows[row])->magnitude =
+			cell_magnitude(&table->columns[col], &table->rows[row][col]);
+	qsort(table->rows, table->nr_rows, sizeof(void *), compare_rows);
 }
 
 double table_total(const struct table *table, size_t column)

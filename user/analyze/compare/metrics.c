@@ -11,7 +11,7 @@
 #define IGNORED_TABLES \
 	"functions,coverage,sampling,next,locks,lock_waits,deadlocks,resources,limits"
 /* The same work gets others of these in each run, so rows go by the name of the process. */
-#define PASSING_KEYS "pid,tid,holder_pid,holder_tid,netns,pidns"
+#define PASSING_KEYS "pid,tid,crowd,holder_pid,holder_tid,netns,pidns"
 #define NAMES "comm,holder_comm"
 
 /* Below these, a doubling is still nothing to act on. */

@@ -6,7 +6,8 @@
 #define SYSCALL_FRAMES "__x64_sys_,__arm64_sys_,__do_sys_,ksys_"
 
 /* The share of a process's samples that are in system calls; NaN if its stacks cannot tell. */
-static double syscall_share(const struct triage *triage, int pid, const struct frame **heaviest)
+static double syscall_share(const struct triage *triage, const struct finding *finding,
+			    const struct frame **heaviest)
 {
 	const struct table *stacks = triage_table(triage, "profile", "stacks");
 	double all = 0, inside = 0;
@@ -14,7 +15,7 @@ static double syscall_share(const struct triage *triage, int pid, const struct f
 	for_each_row(row, stacks) {
 		const struct stack *stack = stack_at(stacks, row);
 
-		if (id_at(stacks, row, "pid") != pid)
+		if (!finding_owns(finding, stacks, row))
 			continue;
 		if (stack_find(stack, FRAME_KERNEL, "[kernel]"))
 			return NAN;
@@ -31,23 +32,25 @@ static double syscall_share(const struct triage *triage, int pid, const struct f
 static void check_system_time(struct triage *triage, size_t row, double system)
 {
 	double cpus = process_time(triage, row, "executing_ns");
-	int pid = id_at(triage->processes, row, "pid");
+	struct finding model = { SYSCALL_HEAVY,
+				 NOTABLE,
+				 system * fmin(cpus, 1),
+				 0,
+				 "profile",
+				 "stacks",
+				 { "profile", .frames = SYSCALL_ENTRIES },
+				 .tool = "asp-syscalls" };
 	const struct frame *heaviest = NULL;
-	double sampled = syscall_share(triage, pid, &heaviest);
 	struct finding *finding;
+	double sampled;
 
+	finding_blame(triage, &model, row);
+	sampled = syscall_share(triage, &model, &heaviest);
 	/* Page faults and kernel threads have system time too. */
 	if (sampled < SYSCALL_SHARE)
 		return;
-	finding = finding_add(triage, &(struct finding){ SYSCALL_HEAVY,
-							 NOTABLE,
-							 system * fmin(cpus, 1),
-							 pid,
-							 "profile",
-							 "stacks",
-							 { "profile", .frames = SYSCALL_ENTRIES },
-							 .tool = "asp-syscalls" });
-	finding_name_process(finding, process_comm(triage, row));
+	finding = finding_add(triage, &model);
+	finding_name(finding, "%s", process_title(triage, row).text);
 	finding_say(finding, "It used %.2f CPUs, %s of that in the kernel.", cpus, PERCENT(system));
 	if (heaviest)
 		finding_say(finding, " %s of its samples are in system calls, the hottest in %s.",
@@ -99,12 +102,13 @@ bool find_pipeline_stalls(struct triage *triage)
 	finding = finding_add(triage, &(struct finding){ PIPELINE_STALLS,
 							 NOTABLE,
 							 fmax(stalled, STALLED_SHARE),
-							 id_at(triage->processes, top, "pid"),
+							 0,
 							 "pmu",
 							 "metrics",
 							 { .collector = "profile" },
 							 .tool = "asp-pmu --topdown" });
-	finding_name_process(finding, process_comm(triage, top));
+	finding_blame(triage, finding, top);
+	finding_name(finding, "%s", process_title(triage, top).text);
 	finding_say(finding, "The CPUs ran %.2f instructions a cycle", ipc);
 	if (stalled >= 0)
 		finding_say(finding, ", with the %s end stalled in %s of cycles",

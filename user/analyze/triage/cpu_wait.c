@@ -100,7 +100,9 @@ static void check_victim(struct triage *triage, size_t row, double share)
 	if (holder != pid)
 		finding_name(finding, "%s (%d) delays ", text_at(blame, top, "holder_comm"),
 			     holder);
-	finding_name(finding, "%s (%d)", process_comm(triage, row), pid);
+	else
+		finding_blame(triage, finding, row);
+	finding_name(finding, "%s", process_title(triage, row).text);
 	finding_say(finding, "In %s, %s waited %s for a CPU and ran for %s.",
 		    DURATION(triage->window_ns), process_comm(triage, row), DURATION(queued),
 		    DURATION(amount_at(triage->processes, row, "executing_ns")));
@@ -132,7 +134,7 @@ static void say_who_runs(struct triage *triage, struct finding *finding, size_t 
 	double used = amount_at(cpu, 0, "utilization") * amount_at(cpu, 0, "cpus");
 	double seen = column_total(triage->processes, "executing_ns") / triage->window_ns;
 
-	if (finding->pid)
+	if (finding_has_culprit(finding))
 		finding_say(finding, " %s used %.2f CPUs.", process_comm(triage, top),
 			    process_time(triage, top, "executing_ns"));
 	if (seen < used / 2 && triage_has_table(triage, "tsa", "threads"))
@@ -155,18 +157,19 @@ bool find_cpu_saturated(struct triage *triage)
 		return waiting >= 0;
 	if (!triage->targeted)
 		share = waiting / (waiting + cpus);
-	finding = finding_add(
-		triage, &(struct finding){ CPU_SATURATED,
-					   share > 0 ? WAITING : NOTABLE,
-					   share,
-					   leads && share > 0 ? id_at(processes, top, "pid") : 0,
-					   "use",
-					   "cpu",
-					   { .collector = "profile" },
-					   .tool = "asp-profile" });
+	finding = finding_add(triage, &(struct finding){ CPU_SATURATED,
+							 share > 0 ? WAITING : NOTABLE,
+							 share,
+							 0,
+							 "use",
+							 "cpu",
+							 { .collector = "profile" },
+							 .tool = "asp-profile" });
 	finding_name(finding, "%.0f CPUs", cpus);
-	if (finding->pid)
-		finding_name(finding, ", led by %s (%d)", process_comm(triage, top), finding->pid);
+	if (leads && share > 0) {
+		finding_blame(triage, finding, top);
+		finding_name(finding, ", led by %s", process_title(triage, top).text);
+	}
 	finding_say(finding, "The CPUs were %s busy, with %.1f more threads waiting for one.",
 		    PERCENT(number_at(cpu, 0, "utilization")), waiting);
 	say_who_runs(triage, finding, top);

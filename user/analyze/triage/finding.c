@@ -5,6 +5,17 @@
 
 #include "analyze/triage/rules.h"
 
+bool finding_has_culprit(const struct finding *finding)
+{
+	return finding->pid || finding->crowd;
+}
+
+/* A crowd's name is that in its row of the processes, so the pointers are equal. */
+bool findings_share_culprit(const struct finding *a, const struct finding *b)
+{
+	return finding_has_culprit(a) && a->pid == b->pid && a->crowd == b->crowd;
+}
+
 static struct finding *place_for(struct triage *triage, const struct finding *finding)
 {
 	struct finding *kept = triage->found[finding->kind], *rival = kept;
@@ -12,7 +23,7 @@ static struct finding *place_for(struct triage *triage, const struct finding *fi
 	bool same = false;
 
 	for (size_t i = 0; i < *nr && !same; i++) {
-		same = finding->pid && kept[i].pid == finding->pid;
+		same = findings_share_culprit(finding, &kept[i]);
 		if (same || finding_badness(&kept[i]) < finding_badness(rival))
 			rival = &kept[i];
 	}
@@ -44,6 +55,12 @@ void text_append(char *text, size_t size, const char *format, ...)
 void finding_name_process(struct finding *finding, const char *comm)
 {
 	finding_name(finding, "%s (%d)", comm, finding->pid);
+}
+
+bool finding_owns(const struct finding *finding, const struct table *stacks, size_t row)
+{
+	return id_at(stacks, row, "pid") == finding->pid &&
+	       (!finding->crowd || !strcmp(finding->crowd, text_at(stacks, row, "comm")));
 }
 
 /* With --tid, the main thread is not traced, so another lends its name. */

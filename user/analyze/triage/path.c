@@ -50,14 +50,14 @@ const struct stack *path_find(const struct triage *triage, const struct finding 
 	const struct stack *of_other_thread = NULL;
 	const struct table *stacks;
 
-	if (!query->collector || !finding->pid)
+	if (!query->collector || !finding_has_culprit(finding))
 		return NULL;
 	/* The heaviest come first. */
 	stacks = triage_table(triage, query->collector, "stacks");
 	for_each_row(row, stacks) {
 		const struct stack *stack = stack_at(stacks, row);
 
-		if (id_at(stacks, row, "pid") != finding->pid || !fits(stack, query->frames))
+		if (!finding_owns(finding, stacks, row) || !fits(stack, query->frames))
 			continue;
 		if (!query->comm || !strcmp(query->comm, text_at(stacks, row, "comm")))
 			return stack;

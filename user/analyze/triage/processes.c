@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Each process's time by state, summed from its threads. Most rules start from here. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "analyze/triage/rules.h"
@@ -11,6 +12,7 @@
 
 enum {
 	COL_PID,
+	COL_CROWD,
 	COL_COMM,
 	COL_THREAD_COMM,
 	COL_THREADS,
@@ -23,6 +25,7 @@ enum {
 
 static const struct column columns[] = {
 	[COL_PID] = { .name = "pid" },
+	[COL_CROWD] = { "crowd", NULL, TYPE_TEXT },
 	[COL_COMM] = { "comm", NULL, TYPE_TEXT, .merge = MERGE_LAST },
 	[COL_THREAD_COMM] = { "thread_comm", NULL, TYPE_TEXT, .merge = MERGE_LAST },
 	[COL_THREADS] = { "threads", NULL, TYPE_INT, UNIT_COUNT, MERGE_SUM },
@@ -59,10 +62,12 @@ static int add_thread(const struct triage *triage, struct table *processes,
 		      const struct table *threads, size_t row)
 {
 	double page_in = amount_at(threads, row, "page_in_ns");
-	const char *comm = text_at(threads, row, "comm");
+	const char *comm = text_at(threads, row, "comm"),
+		   *crowd = table_text(threads, row, "crowd");
 	int pid = id_at(threads, row, "pid");
 	struct cell cells[ARRAY_SIZE(columns)] = {
 		[COL_PID] = cell_int(pid),
+		[COL_CROWD] = cell_text(crowd),
 		[COL_COMM] = cell_text(pid == id_at(threads, row, "tid") ? comm : NULL),
 		[COL_THREAD_COMM] = cell_text(comm),
 		[COL_THREADS] = cell_int(1),
@@ -72,7 +77,7 @@ static int add_thread(const struct triage *triage, struct table *processes,
 
 	for (size_t col = COL_COPIED; col < ARRAY_SIZE(columns); col++)
 		cells[col] = cell_real(amount_at(threads, row, columns[col].name));
-	return pid && !is_asp(triage, pid, comm) ? table_add(processes, cells) : 0;
+	return crowd || (pid && !is_asp(triage, pid, comm)) ? table_add(processes, cells) : 0;
 }
 
 static bool waits_for_mount(const struct triage *triage, const struct stack *stack,
@@ -95,11 +100,14 @@ static int add_wait(const struct triage *triage, struct table *processes,
 	int pid = id_at(stacks, row, "pid");
 	struct cell cells[ARRAY_SIZE(columns)] = {
 		[COL_PID] = cell_int(pid),
+		[COL_CROWD] = cell_text(pid ? NULL : comm),
 		[COL_THREAD_COMM] = cell_text(comm),
 	};
 	bool stopped = stack_is_stopped(stack);
 
-	if (!pid || !(stopped || waits_for_mount(triage, stack, comm)) || is_asp(triage, pid, comm))
+	/* Where stacks go by process, one that has none is a crowd's. */
+	if (table_column(stacks, "pid") < 0 || is_asp(triage, pid, comm) ||
+	    !(stopped ? pid : waits_for_mount(triage, stack, comm)))
 		return 0;
 	cells[stopped ? COL_STOPPED : COL_FILESYSTEM] =
 		cell_real(amount_at(stacks, row, "time_ns"));
@@ -134,6 +142,25 @@ const char *process_comm(const struct triage *triage, size_t row)
 		       ?: text_at(triage->processes, row, "thread_comm");
 }
 
+struct process_title process_title(const struct triage *triage, size_t row)
+{
+	int pid = id_at(triage->processes, row, "pid");
+	struct process_title title;
+
+	if (pid)
+		snprintf(title.text, sizeof(title.text), "%s (%d)", process_comm(triage, row), pid);
+	else
+		snprintf(title.text, sizeof(title.text), "brief %s processes",
+			 process_comm(triage, row));
+	return title;
+}
+
+void finding_blame(const struct triage *triage, struct finding *finding, size_t row)
+{
+	finding->pid = id_at(triage->processes, row, "pid");
+	finding->crowd = table_text(triage->processes, row, "crowd");
+}
+
 struct finding *process_add_wait(struct triage *triage, size_t row, struct finding finding,
 				 const char *name, const char *doing)
 {
@@ -141,12 +168,12 @@ struct finding *process_add_wait(struct triage *triage, size_t row, struct findi
 	double ran = amount_at(triage->processes, row, "executing_ns");
 	struct finding *added;
 
-	finding.pid = id_at(triage->processes, row, "pid");
+	finding_blame(triage, &finding, row);
 	finding.share = waited / fmax(waited + ran, triage->window_ns);
 	finding.collector = finding.collector ?: "tsa";
 	finding.table = finding.table ?: "threads";
 	added = finding_add(triage, &finding);
-	finding_name_process(added, process_comm(triage, row));
+	finding_name(added, "%s", process_title(triage, row).text);
 	finding_say(added, "In %s its threads spent %s %s, and %s running.",
 		    DURATION(triage->window_ns), DURATION(waited), doing, DURATION(ran));
 	return added;

@@ -10,8 +10,8 @@ double finding_badness(const struct finding *finding)
 /* With a target, what concerns no process in particular comes after what does. */
 static bool is_worse(const struct triage *triage, const struct finding *a, const struct finding *b)
 {
-	if (triage->targeted && !a->pid != !b->pid)
-		return a->pid;
+	if (triage->targeted && finding_has_culprit(a) != finding_has_culprit(b))
+		return finding_has_culprit(a);
 	return finding_badness(a) > finding_badness(b);
 }
 
@@ -20,7 +20,9 @@ static bool is_cause(const struct finding *cause, const struct finding *symptom)
 {
 	unsigned int explained = kinds[cause->kind].causes & OF(symptom->kind);
 
-	return cause->pid ? explained && cause->pid == symptom->pid : explained & ~PILE_UPS;
+	if (!finding_has_culprit(cause))
+		return explained & ~PILE_UPS;
+	return explained && findings_share_culprit(cause, symptom);
 }
 
 /* The worst of @nr findings or, if it has one among them, its cause. Causes form no cycle. */

@@ -65,6 +65,7 @@ struct finding {
 	const char *tool;    /* to run next, on the process if there is one */
 	const char *operand; /* @tool takes it in place of a target and a duration */
 	const char *glance;  /* not asp's; given -p, it replaces @tool while the process lives */
+	const char *crowd;   /* with no @pid: the name of the brief processes that are to blame */
 	char subject[160];
 	char evidence[400];
 };
@@ -114,6 +115,10 @@ PRINTF_LIKE(3, 4) void text_append(char *text, size_t size, const char *format, 
 #define finding_say(finding, ...) \
 	text_append((finding)->evidence, sizeof((finding)->evidence), __VA_ARGS__)
 void finding_name_process(struct finding *finding, const char *comm);
+bool finding_has_culprit(const struct finding *finding);
+bool findings_share_culprit(const struct finding *a, const struct finding *b);
+/* Whether a row of stacks belongs to the process or the crowd that @finding blames. */
+bool finding_owns(const struct finding *finding, const struct table *stacks, size_t row);
 void finding_name_by_pid(const struct triage *triage, struct finding *finding);
 /* Rules run in the order of enum kind, so one can give way to an earlier one. */
 bool triage_has(const struct triage *triage, enum kind kind, int pid);
@@ -152,6 +157,12 @@ struct table *processes_new(const struct triage *triage);
 /* A column of the processes, over the window's length. */
 double process_time(const struct triage *triage, size_t row, const char *name);
 const char *process_comm(const struct triage *triage, size_t row);
+/* "nginx (812)", or for a crowd "brief cc1 processes". */
+struct process_title {
+	char text[64];
+} process_title(const struct triage *triage, size_t row);
+/* Makes the process in @row, which may be a crowd, the one that @finding blames. */
+void finding_blame(const struct triage *triage, struct finding *finding, size_t row);
 /* finding_add(), about the process in @row. Says how much time its threads spent @doing what. */
 struct finding *process_add_wait(struct triage *triage, size_t row, struct finding finding,
 				 const char *name, const char *doing);

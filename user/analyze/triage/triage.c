@@ -32,14 +32,19 @@ static const struct column columns[] = {
 static const struct table_def findings_table = { "findings", NULL, VIEW_LINES,
 						 TABLE_COLUMNS(columns) };
 
+static bool blames_the_target(const struct triage *triage, const struct finding *finding)
+{
+	if (!finding->pid)
+		return finding->crowd;
+	return row_with_id(triage->processes, "pid", finding->pid) < triage->processes->nr_rows;
+}
+
 static void put_next(FILE *file, const struct triage *triage, const struct finding *finding,
 		     char *const *command)
 {
 	const char *target = run_fact(triage->whole, "target") ?: "";
 	/* A command's processes have ended, so it must be run again. */
-	bool again =
-		!strncmp(target, "-- ", 3) &&
-		row_with_id(triage->processes, "pid", finding->pid) < triage->processes->nr_rows;
+	bool again = !strncmp(target, "-- ", 3) && blames_the_target(triage, finding);
 
 	if (finding->glance && !again) {
 		fprintf(file, "%s -p %d", finding->glance, finding->pid);
@@ -56,6 +61,8 @@ static void put_next(FILE *file, const struct triage *triage, const struct findi
 	} else {
 		if (finding->pid)
 			fprintf(file, " -p %d", finding->pid);
+		else if (finding->crowd)
+			shell_put_word(file, " --comm ", finding->crowd);
 		fputs(" --duration 10", file);
 	}
 }

@@ -238,7 +238,7 @@ int flight_run(const struct flight_opts *opts, struct survey *survey)
 	sigaddset(&flight.request, SIGUSR1);
 	sigprocmask(SIG_BLOCK, &flight.request, NULL);
 
-	survey->opts.judged_ns = opts->save_on ? MIN(WINDOW_NS, opts->keep_ns) : opts->keep_ns;
+	survey->judged_ns = opts->save_on ? MIN(WINDOW_NS, opts->keep_ns) : opts->keep_ns;
 	status = flight_save_stem(survey->program, survey->opts.output.path, flight.stem)
 			 ?: survey_open(survey) ?: prepare(&flight);
 	if (status)

@@ -62,7 +62,7 @@ static const struct table_def unfinished_def = { "unfinished", "Calls that did n
 struct batch {
 	const struct syscalls_key *key;
 	const struct task_label *label;
-	struct hist latency;
+	const struct hist *latency; /* NULL if none was timed */
 	uint64_t untimed;
 	uint64_t returned;
 };
@@ -94,11 +94,11 @@ static int add_to(struct call_rows *rows, struct table *table, const struct batc
 
 static int add_batch(struct call_rows *rows, const struct batch *batch)
 {
-	const struct hist *latency = &batch->latency;
-	int64_t count = (int64_t)(latency->count + batch->untimed);
-	struct cell time = cell_int_if(latency->count, (int64_t)latency->sum);
+	const struct hist *latency = batch->latency;
+	int64_t count = (int64_t)((latency ? latency->count : 0) + batch->untimed);
+	struct cell time = latency ? cell_int((int64_t)latency->sum) : (struct cell){};
 	int outcome = batch->key->outcome;
-	struct name error = errno_name(outcome);
+	struct name error = outcome ? errno_name(outcome) : (struct name){};
 	struct counts errnos = { &(struct count){ error.text, count }, !!outcome };
 	struct cell unfinished[NR_UNF_COLUMNS] = {
 		[UNF_COUNT] = cell_int(count), [UNF_TIME] = time
@@ -111,7 +111,7 @@ static int add_batch(struct call_rows *rows, const struct batch *batch)
 		[COL_ERRORS] = cell_int(outcome ? count : 0),
 		[COL_ERRNOS] = cell_counts(&errnos),
 		[COL_TIME] = time,
-		[COL_LATENCY] = cell_hist(latency->count ? latency : NULL),
+		[COL_LATENCY] = cell_hist(latency),
 		[COL_BYTES] = cell_int_if(rows->traits[batch->key->call] & CALL_MOVES_BYTES,
 					  (int64_t)batch->returned),
 	};
@@ -126,22 +126,22 @@ static int add_batch(struct call_rows *rows, const struct batch *batch)
 int call_rows_add_row(void *ctx, const void *key, const void *value)
 {
 	const struct syscalls_row *row = value;
-	struct batch batch = { key, &row->label, .untimed = row->untimed,
-			       .returned = row->returned };
+	struct hist latency = {};
 
-	hist_merge_raw(&batch.latency, &row->latency);
-	return add_batch(ctx, &batch);
+	hist_merge_raw(&latency, &row->latency);
+	return add_batch(ctx, &(struct batch){ key, &row->label, latency.count ? &latency : NULL,
+					       row->untimed, row->returned });
 }
 
 int call_rows_add_call(void *ctx, const void *record, size_t size)
 {
 	const struct syscalls_call *call = record;
-	struct batch batch = { &call->key, &call->label, .untimed = call->latency_ns < 0,
-			       .returned = call->returned };
+	bool timed = call->latency_ns >= 0;
+	struct hist latency;
 
-	if (!batch.untimed)
-		hist_add(&batch.latency, call->latency_ns);
-	return add_batch(ctx, &batch);
+	hist_of_one(&latency, call->latency_ns);
+	return add_batch(ctx, &(struct batch){ &call->key, &call->label, timed ? &latency : NULL,
+					       !timed, call->returned });
 }
 
 void call_rows_finish(struct call_rows *rows)

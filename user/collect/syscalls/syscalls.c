@@ -164,6 +164,7 @@ const struct collector syscalls_collector = {
 	.subject = "system calls",
 	.keys = "syscall," TASK_KEYS,
 	.flags = TAKES_TARGET | TAKES_BTF | TAKES_INTERVAL,
+	.crowd_rate = 400,
 	.options = options,
 	.state_size = sizeof(struct syscalls),
 	.defaults = &(const struct syscalls){ .rows.top = 20 },

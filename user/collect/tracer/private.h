@@ -38,6 +38,9 @@ struct tracer {
 	int barrier_fd;
 	int barrier_inner_fd;
 
+	struct crowd_bpf *crowd_skel;
+	uint64_t crowd_renewed_ns;
+
 	struct bpf_object *objects[MAX_OBJECTS];
 	size_t nr_objects;
 	struct ring_reader *rings[MAX_RINGS];
@@ -60,6 +63,12 @@ int window_new(struct tracer *tracer);
 void window_free(struct tracer *tracer);
 void window_open(struct tracer *tracer);
 int window_advance(struct tracer *tracer);
+
+/* crowd.c */
+int crowd_load(struct tracer *tracer);
+void crowd_begin_interval(struct tracer *tracer, uint64_t now_ns);
+void crowd_poll(struct tracer *tracer);
+void crowd_free(struct tracer *tracer);
 
 /* cgroup_names.c */
 int cgroup_name_of(struct tracer *tracer, __u64 key, const char **path);

@@ -20,6 +20,7 @@ static const struct {
 	[COL_PID] = { "pid", BY_PID, BY_PID | BY_TID },
 	[COL_TID] = { "tid", BY_TID, BY_TID },
 	[COL_COMM] = { "comm", BY_COMM, BY_COMM | BY_PID | BY_TID },
+	[COL_CROWD] = { "pid", BY_PID, BY_PID | BY_TID },
 	[COL_UID] = { "uid", BY_UID, BY_UID },
 	[COL_CGROUP] = { "cgroup", BY_CGROUP, BY_CGROUP },
 	[COL_CONTAINER] = { "cgroup", BY_CGROUP, BY_CGROUP },
@@ -47,6 +48,8 @@ struct table *task_table(struct session *session, const struct table_def *def, _
 		return NULL;
 	for (size_t col = 0; col < NR_TASK_COLUMNS; col++)
 		table->columns[col].hidden = !(by & task_columns[col].shown_by);
+	/* It keeps names apart in rows that have no PID, unless comm does that already. */
+	table->columns[COL_CROWD].hidden |= by & BY_COMM || !crowd_births_apart(session);
 	if (!(by & BY_COMM))
 		table->columns[COL_COMM].merge = MERGE_LAST;
 	return table;
@@ -55,7 +58,7 @@ struct table *task_table(struct session *session, const struct table_def *def, _
 int task_cells_fill(struct tracer *tracer, const struct table *table, const struct task_key *key,
 		    const struct task_label *label, struct task_cells *task)
 {
-	bool comm_is_key = table->columns[COL_COMM].merge == MERGE_KEY;
+	bool comm_is_key = table->columns[COL_COMM].merge == MERGE_KEY || key->in_crowd;
 	const char *cgroup = NULL;
 	struct cgroup_owner *owner = &task->owner;
 	struct cell *cells = task->cells;
@@ -71,10 +74,11 @@ int task_cells_fill(struct tracer *tracer, const struct table *table, const stru
 	memcpy(comm, comm_is_key || !label ? key->comm : label->comm, COMM_SIZE - 1);
 	comm[COMM_SIZE - 1] = '\0';
 
-	cells[COL_PID] = cell_int_if(key->pid, key->pid);
-	cells[COL_TID] = cell_int_if(key->tid, key->tid);
+	cells[COL_PID] = cell_int_if(key->pid && !key->in_crowd, key->pid);
+	cells[COL_TID] = cell_int_if(key->tid && !key->in_crowd, key->tid);
 	/* Tasks outside asp's PID namespace share one row, which no name describes. */
 	cells[COL_COMM] = cell_text(comm_is_key || key->pid ? comm : NULL);
+	cells[COL_CROWD] = cell_text(key->in_crowd ? comm : NULL);
 	cells[COL_UID] = cell_int_if(key->uid != UID_UNKNOWN, key->uid);
 	cells[COL_CGROUP] = cell_text(cgroup);
 	cells[COL_CONTAINER] = cell_text(*owner->container ? owner->container : NULL);

@@ -11,6 +11,7 @@ enum task_column {
 	COL_PID,
 	COL_TID,
 	COL_COMM,
+	COL_CROWD,
 	COL_UID,
 	COL_CGROUP,
 	COL_CONTAINER,
@@ -23,13 +24,17 @@ enum task_column {
 #define TASK_COLUMNS                                                                        \
 	[COL_PID] = { "pid", "PID", .width = 7 }, [COL_TID] = { "tid", "TID", .width = 7 }, \
 	[COL_COMM] = { "comm", "COMM", TYPE_TEXT, .width = COMM_SIZE - 1 },                 \
-	[COL_UID] = { "uid", "UID" }, [COL_CGROUP] = { "cgroup", "CGROUP", TYPE_TEXT },     \
+	[COL_CROWD] = { "crowd", NULL, TYPE_TEXT }, [COL_UID] = { "uid", "UID" },           \
+	[COL_CGROUP] = { "cgroup", "CGROUP", TYPE_TEXT },                                   \
 	[COL_CONTAINER] = { "container", "CONTAINER", TYPE_TEXT, .merge = MERGE_LAST },     \
 	[COL_UNIT] = { "unit", "UNIT", TYPE_TEXT, .merge = MERGE_LAST },                    \
 	[COL_PIDNS] = { "pidns", "PIDNS" }, [COL_CPU] = { "cpu", "CPU", .width = 3 }
 
 /* The task fields named by --by, of enum task_field. */
 __u32 task_fields_asked(const struct session *session);
+
+/* How many new processes have rows of their own before a crowd forms; 0 if none ever does. */
+__u32 crowd_births_apart(const struct session *session);
 
 /* session_table(), with only the task columns of @by showing. */
 struct table *task_table(struct session *session, const struct table_def *def, __u32 by);

@@ -173,7 +173,7 @@ static int tracer_load_own(void *state)
 	if (err)
 		return err;
 	err = target_apply(tracer) ?: window_new(tracer);
-	return err ? tracer_fail(tracer, err, "set up the target") : 0;
+	return err ? tracer_fail(tracer, err, "set up the target") : crowd_load(tracer);
 }
 
 static int tracer_start(void *state)
@@ -189,6 +189,7 @@ static int tracer_start(void *state)
 
 static int tracer_poll(void *state)
 {
+	crowd_poll(state);
 	return tracer_consume(state);
 }
 
@@ -204,6 +205,7 @@ static void tracer_close(void *state)
 	for (size_t i = 0; i < tracer->nr_rings; i++)
 		ring_reader_free(tracer->rings[i]);
 	window_free(tracer);
+	crowd_free(tracer);
 	cgroup_names_free(tracer);
 	tracer_bpf__destroy(tracer->skel);
 	types_free(&tracer->types);

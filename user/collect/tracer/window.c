@@ -38,6 +38,7 @@ void window_free(struct tracer *tracer)
 static void begin_epoch(struct tracer *tracer, __u32 epoch, uint64_t time_ns)
 {
 	tracer->window->edge_ns[epoch % WINDOW_EDGES] = tracer_to_kernel_time(tracer, time_ns);
+	crowd_begin_interval(tracer, time_ns);
 	__atomic_store_n(&tracer->window->epoch, epoch, __ATOMIC_RELEASE);
 }
 

@@ -84,7 +84,10 @@ int thread_table_open(struct thread_table *threads, struct session *session)
 	if (!threads->table)
 		return -ENOMEM;
 	shown = threads->table->columns;
-	shown[COL_THREADS].hidden = threads->by & BY_TID;
+	if (threads->by & BY_TID) {
+		shown[COL_THREADS].title = NULL;
+		shown[COL_THREADS].hidden = shown[COL_CROWD].hidden;
+	}
 	for (int col = COL_CYCLES; col <= COL_IPC; col++)
 		shown[col].hidden = !opts->pmu;
 	/* The bars can use the room. */
