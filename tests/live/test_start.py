@@ -116,7 +116,7 @@ def test_a_cpu_that_comes_online_mid_run_counts():
     (row,) = waits.stop().rows("latency")
     assert row["cpu"] == 1 and row["latency_ns"]["count"] >= count >= 30
 
-    # The first stacks there may be counted as lost, until asp next looks. Three intervals span that.
+    # Until asp next looks, stacks there may be counted as lost. Three intervals span that.
     reports = stacks.out.text().count("\n")
     wait_until(lambda: stacks.out.text().count("\n") > reports + 3, "further intervals")
     target = ready("slow-rally", 30, "late", cpus=[1])

@@ -88,7 +88,10 @@ static void a_grown_histogram_equals_a_whole_one_in_less_room(void **state)
 			struct hist one = {}, *narrow = NULL;
 
 			hist_add(&whole, value);
-			hist_add(&one, value);
+			if (i % 2)
+				hist_add(&one, value);
+			else
+				hist_of_one(&one, value);
 			assert_int_equal(hist_grow(&narrow, &one), 0);
 			assert_int_equal(narrow->cut_below + narrow->cut_above, HIST_SLOTS - 1);
 			assert_int_equal(hist_grow(&grown, narrow), 0);
