@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: MIT
 """Headless Chromium, driven through the DevTools protocol over a pair of pipes."""
-import base64
 import json
 import os
 import select
@@ -138,6 +137,3 @@ class Browser:
     def choose(self, selector: str, nth: int) -> None:
         self.each(selector, f"(e.selectedIndex = {nth}, e.dispatchEvent(new Event('change')))")
         self.evaluate(SETTLED)
-
-    def screenshot(self, path: Path) -> None:
-        path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))

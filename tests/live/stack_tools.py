@@ -8,6 +8,7 @@ from pathlib import Path
 from harness import WORKLOADS, Process, asp, start_asp, stopped, workload
 
 EVERY_SLEEP = ("offcpu", "--exact", "--state", "sleep", "--format", "json")
+FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 MARKS = ("[truncated]", "[incomplete]")
 
 

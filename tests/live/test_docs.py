@@ -15,6 +15,7 @@ from disks import loop_disk
 from harness import ASP, ROOT, Cgroup, Process, asp, defer, run, temporary_directory, wait_until
 from manual import COLLECTORS, COMMANDS, NAME, PAGES, help_text, prose, shown_commands
 from pprof_support import PPROF
+from stack_tools import FLAMEGRAPH
 
 pytestmark = pytest.mark.unsanitized  # for time: asp starts some 200 times
 
@@ -52,7 +53,6 @@ PLACEHOLDERS = {
 }
 
 JOB = "dd if=/dev/zero of=/dev/null bs=1M count=3000 status=none; sleep 0.1"
-FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 AT_ONCE = 12
 # How long a command runs before Ctrl-C. It gets the next if it has seen nothing by then.
 SECONDS = [0.7, 3, 10]

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 from harness import IN_GUEST, PLACE, Process, asp, defer, run, start_asp, wait_until
 from pytest import approx
+from stack_tools import FLAMEGRAPH
 from waits import LAST_CPU, MS, play, ready, schedstat, spinning, threads_of, time_in, trace
 
 SITES = "many_short", "some_medium", "one_long"
-FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 VHOST_SET_OWNER = 0xAF01
 LOWEST_RUNG = "irq_work_entry,sched_exit_tp,kprobe"
 

@@ -11,10 +11,10 @@ from pytest import approx
 from harness import (ASP, IN_GUEST, WORKLOADS, Process, asp, defer, run, start_asp, stopped,
                      wait_until)
 from profile_support import JSON, let_burn, profile_burn, share, start_burn, total
+from stack_tools import FLAMEGRAPH
 
 # Enough samples in a short run for shares to settle, each with its stack.
 FAST = ("-F", 199 if IN_GUEST else 1999, "--exact")
-FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 
 
 def assert_covers(done):

@@ -5,6 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
+from disks import slow_disk
 from harness import (ASP, IN_GUEST, WORKLOADS, Cgroup, Process, asp, defer, run, start_asp, stopped,
                      wait_until)
 from tsa_support import (STATES, assert_books_balance, by_name, plant, total, tsa,
@@ -102,24 +103,18 @@ def test_tsa_tells_throttling_from_a_busy_cpu():
     assert rows[bystander.pid]["queued_ns"] > 0
 
 
-@pytest.fixture
-def slow_disk():
-    run("modprobe", "null_blk", "irqmode=2", "completion_nsec=20000000", "memory_backed=1", "gb=1")
-    defer(wait_until, lambda: run("rmmod", "null_blk", status=None).status == 0, "rmmod")
-    return "/dev/nullb0"
-
-
 def end(process):
     process.send_signal(signal.SIGKILL)
     process.wait(status=None)
 
 
 @pytest.mark.guest
-def test_tsa_tells_swapping_page_ins_disk_and_kernel_locks_apart(slow_disk):
-    run("mkswap", slow_disk, 16384)
-    run("swapon", slow_disk)
-    defer(run, "swapoff", slow_disk)
-    env = {"STATES_FILE": slow_disk}
+def test_tsa_tells_swapping_page_ins_disk_and_kernel_locks_apart():
+    device = slow_disk(20, "memory_backed=1", "gb=1").path
+    run("mkswap", device, 16384)
+    run("swapon", device)
+    defer(run, "swapoff", device)
+    env = {"STATES_FILE": device}
     planted = [plant("swapping"), plant("disk", "page_in", env=env),
                plant("kernel_lock", "kernel_lock", "kernel_lock", env=env)]
     for process in planted:

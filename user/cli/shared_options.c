@@ -3,8 +3,7 @@
 
 #include "util.h"
 
-#define DURATION SHARED_FIELD(OPTION_DURATION, duration_ns), .min = NSEC_PER_MSEC
-#define INTERVAL SHARED_FIELD(OPTION_DURATION, interval_ns), .min = 10 * NSEC_PER_MSEC
+#define DURATION_FIELD SHARED_FIELD(OPTION_DURATION, duration_ns), .min = NSEC_PER_MSEC
 
 const struct run_opts default_run_opts = {
 	.stacks = { .bytes = 64 << 10, .max_depth = 1024, .budget_percent = 5 },
@@ -22,8 +21,10 @@ static const struct option_def target_options[] = {
 };
 
 static const struct option_def time_options[] = {
-	{ "duration", .arg = "TIME", DURATION, .doc = "Stop after TIME: 10, 1.5s, 200ms, 2m" },
-	{ "interval", .arg = "TIME", INTERVAL, .doc = "Report every TIME, not just at the end" },
+	{ "duration", .arg = "TIME", DURATION_FIELD,
+	  .doc = "Stop after TIME: 10, 1.5s, 200ms, 2m" },
+	{ "interval", .arg = "TIME", INTERVAL_FIELD,
+	  .doc = "Report every TIME, not just at the end" },
 	{},
 };
 
@@ -72,9 +73,9 @@ const struct option_group shared_option_groups[] = {
 
 const struct option_def *positional_options(unsigned int flags)
 {
-	static const struct option_def duration[] = { { "DURATION", DURATION }, {} };
+	static const struct option_def duration[] = { { "DURATION", DURATION_FIELD }, {} };
 	static const struct option_def interval[] = {
-		{ "INTERVAL", INTERVAL },
+		{ "INTERVAL", INTERVAL_FIELD },
 		{ "COUNT", SHARED_FIELD(OPTION_NUMBER, count), .min = 1 },
 		{},
 	};

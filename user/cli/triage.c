@@ -131,8 +131,8 @@ static int triage_main(const struct usage *usage, int argc, char **argv)
 }
 
 static const struct option_def options[] = {
-	{ "interval", .arg = "TIME", SHARED_FIELD(OPTION_DURATION, interval_ns),
-	  .min = 10 * NSEC_PER_MSEC, .doc = "The step in which trends are judged (1s)" },
+	{ "interval", .arg = "TIME", INTERVAL_FIELD,
+	  .doc = "The step in which trends are judged (1s)" },
 	SURVEY_OPTIONS(struct watch),
 	{},
 };

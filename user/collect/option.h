@@ -40,6 +40,7 @@ struct option_def {
 
 #define OWN_FIELD(kind, state, field) .type = (kind), .offset = offsetof(state, field)
 #define SHARED_FIELD(kind, field) OWN_FIELD(kind, struct run_opts, field), .shared = true
+#define INTERVAL_FIELD SHARED_FIELD(OPTION_DURATION, interval_ns), .min = 10 * NSEC_PER_MSEC
 
 /* Flags that mean the same in several of bcc's tools. */
 #define OPTION_GROUP_BY(letter, long_name, word)                                              \

@@ -193,8 +193,7 @@ static int export_main(const struct usage *usage, int argc, char **argv)
 static const struct option_def options[] = {
 	{ "output", .key = 'o', .arg = "FILE", SHARED_FIELD(OPTION_TEXT, output.path),
 	  .doc = "Keep FILE, which ends in .prom, up to date" },
-	{ "interval", .arg = "TIME", SHARED_FIELD(OPTION_DURATION, interval_ns),
-	  .min = 10 * NSEC_PER_MSEC, .doc = "Rewrite it this often (5s)" },
+	{ "interval", .arg = "TIME", INTERVAL_FIELD, .doc = "Rewrite it this often (5s)" },
 	{ "leave-file", FIELD(OPTION_FLAG, leave_file), .doc = "Do not remove it at exit" },
 	{ "all", FIELD(OPTION_FLAG, survey.all), .doc = "Add red, tsa, syscalls, use and pmu" },
 	{ "only", .arg = "LIST", FIELD(OPTION_WORDS, survey.only), .words = collector_names,
