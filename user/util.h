@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 #include <time.h>
 
@@ -27,6 +29,17 @@ static inline struct timespec clock_after(clockid_t clock, uint64_t delay_ns)
 	uint64_t end_ns = clock_ns(clock) + delay_ns;
 
 	return (struct timespec){ end_ns / NSEC_PER_SEC, end_ns % NSEC_PER_SEC };
+}
+
+/* Adds to the string in @text as much as fits in @size. */
+PRINTF_LIKE(3, 4) static inline void text_append(char *text, size_t size, const char *format, ...)
+{
+	size_t used = strlen(text);
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text + used, size - used, format, args);
+	va_end(args);
 }
 
 /* Whether @word is one of the comma-separated words in @list, which may be NULL. */

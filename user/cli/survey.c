@@ -51,9 +51,7 @@ bool survey_wants(const struct survey *survey, const struct survey_member *membe
 
 void word_list_add(struct word_list *list, const char *word)
 {
-	size_t used = strlen(list->words);
-
-	snprintf(list->words + used, sizeof(list->words) - used, "%s%s", used ? "," : "", word);
+	text_append(list->words, sizeof(list->words), "%s%s", *list->words ? "," : "", word);
 }
 
 static int add_member(struct survey *survey, const struct survey_member *member)

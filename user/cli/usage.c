@@ -22,19 +22,16 @@ struct usage usage_of(const struct collector *collector)
 static void append_words(char *text, size_t size, const char *words)
 {
 	for (const char *before = " "; *words; before = ", ") {
-		size_t used = strlen(text), length = strcspn(words, ",");
+		size_t length = strcspn(words, ",");
 
-		snprintf(text + used, size - used, "%s%.*s", before, (int)length, words);
+		text_append(text, size, "%s%.*s", before, (int)length, words);
 		words += length + !!words[length];
 	}
 }
 
 static void add_words(struct usage_option *option, const char *words)
 {
-	size_t used = strlen(option->words);
-
-	snprintf(option->words + used, sizeof(option->words) - used, "%s%s", used ? "," : "",
-		 words);
+	text_append(option->words, sizeof(option->words), "%s%s", *option->words ? "," : "", words);
 }
 
 static void add_formats(const struct usage *usage, struct usage_option *option)

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "model/units.h"
+#include "util.h"
 
 static const struct column time_columns[NR_COVERAGE_KINDS] = {
 	[COVERAGE_WHOLE] = { "whole_ns", .unit = UNIT_NS, .merge = MERGE_SUM },
@@ -48,11 +49,10 @@ static void give_verdict(const struct coverage *coverage, struct session *sessio
 	}
 	for (int kind = COVERAGE_TRUNCATED; kind < NR_COVERAGE_KINDS; kind++) {
 		double share = (double)coverage->run[kind] / total;
-		size_t used = strlen(shortfall);
 
 		if (share >= 0.0005)
-			snprintf(shortfall + used, sizeof(shortfall) - used, ", %s %s",
-				 quantity_of(share, UNIT_RATIO).text, count_columns[kind].name);
+			text_append(shortfall, sizeof(shortfall), ", %s %s",
+				    quantity_of(share, UNIT_RATIO).text, count_columns[kind].name);
 	}
 	session_verdict(session, "whole stacks for %s of %s %s%s",
 			quantity_of((double)coverage->run[COVERAGE_WHOLE] / total, UNIT_RATIO).text,

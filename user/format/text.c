@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "format/printable.h"
+#include "util.h"
 
 static void (*const views[])(struct sink *, const struct table *) = {
 	[VIEW_GRID] = text_put_grid,
@@ -50,12 +51,10 @@ struct quantity text_of_stat(const struct hist *hist, enum hist_stat stat, enum 
 
 static const char *text_of_counts(const struct counts *counts, struct cell_text *buffer)
 {
-	size_t used = 0;
-
 	buffer->text[0] = '\0';
-	for (size_t i = 0; i < counts->nr && used < sizeof(buffer->text); i++)
-		used += snprintf(buffer->text + used, sizeof(buffer->text) - used, "%s%s:%" PRIu64,
-				 i ? " " : "", counts->items[i].name, counts->items[i].value);
+	for (size_t i = 0; i < counts->nr; i++)
+		text_append(buffer->text, sizeof(buffer->text), "%s%s:%" PRIu64, i ? " " : "",
+			    counts->items[i].name, counts->items[i].value);
 	return buffer->text;
 }
 

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "sys/sysfs.h"
+#include "util.h"
 
 #define SYS_BLOCK "/sys/block"
 
@@ -69,11 +70,9 @@ static void list_below(const char *dir, const char *folder, struct block_disk *d
 	if (!list)
 		return;
 	while ((entry = readdir(list))) {
-		size_t used = strlen(disk->below);
-
 		if (entry->d_type == DT_LNK)
-			snprintf(disk->below + used, sizeof(disk->below) - used, "%s%.31s",
-				 used ? " " : "", entry->d_name);
+			text_append(disk->below, sizeof(disk->below), "%s%.31s",
+				    *disk->below ? " " : "", entry->d_name);
 	}
 	closedir(list);
 }

@@ -133,14 +133,14 @@ int comparison_say(struct comparison *comparison, enum result_table which, const
 static int add_path(struct comparison *comparison, const struct cell *function)
 {
 	const struct stack *stack = function[COL_FRAMES].stack;
-	size_t end = stack->depth, used = 0;
+	size_t end = stack->depth;
 	char text[MAX_SENTENCE] = "";
 
 	while (end && strcmp(stack->frames[end - 1]->name, function[COL_NAME].text) != 0)
 		end--;
-	for (size_t i = 0; i < PATH_FRAMES && i < end && used < sizeof(text); i++)
-		used += snprintf(text + used, sizeof(text) - used, "%s%s", i ? " < " : "",
-				 stack->frames[end - 1 - i]->name);
+	for (size_t i = 0; i < PATH_FRAMES && i < end; i++)
+		text_append(text, sizeof(text), "%s%s", i ? " < " : "",
+			    stack->frames[end - 1 - i]->name);
 	return end ? comparison_say(comparison, TABLE_PATHS, "%s", text) : 0;
 }
 

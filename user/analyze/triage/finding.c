@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* Keeps the worst findings of each kind, and words them. */
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "analyze/triage/rules.h"
 
 bool finding_has_culprit(const struct finding *finding)
@@ -40,16 +37,6 @@ struct finding *finding_add(struct triage *triage, const struct finding *finding
 	place = place_for(triage, &copy);
 	*place = copy;
 	return place;
-}
-
-void text_append(char *text, size_t size, const char *format, ...)
-{
-	size_t used = strlen(text);
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(text + used, size - used, format, args);
-	va_end(args);
 }
 
 void finding_name_process(struct finding *finding, const char *comm)

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* The code path of a finding. */
-#include <stdio.h>
-
 #include "analyze/triage/rules.h"
 
 #define STEP " > "
@@ -85,7 +83,7 @@ static bool is_start_up(const struct frame *frame)
 
 void path_describe(const struct stack *stack, char *text, size_t size)
 {
-	size_t end = end_of_interest(stack), first = end - 1, used = 0;
+	size_t end = end_of_interest(stack), first = end - 1;
 	size_t length = strlen(stack->frames[first]->name);
 
 	for (; first && !is_start_up(stack->frames[first - 1]); first--) {
@@ -93,7 +91,7 @@ void path_describe(const struct stack *stack, char *text, size_t size)
 		if (length >= size)
 			break;
 	}
-	for (size_t i = first; i < end && used < size; i++)
-		used += snprintf(text + used, size - used, "%s%s", i > first ? STEP : "",
-				 stack->frames[i]->name);
+	*text = '\0';
+	for (size_t i = first; i < end; i++)
+		text_append(text, size, "%s%s", i > first ? STEP : "", stack->frames[i]->name);
 }

@@ -109,7 +109,6 @@ rule_fn find_accept_backlog, find_network_saturated, find_packet_loss;
 
 /* finding.c. The result is to be described at once: a worse finding may take its place. */
 struct finding *finding_add(struct triage *triage, const struct finding *finding);
-PRINTF_LIKE(3, 4) void text_append(char *text, size_t size, const char *format, ...);
 #define finding_name(finding, ...) \
 	text_append((finding)->subject, sizeof((finding)->subject), __VA_ARGS__)
 #define finding_say(finding, ...) \

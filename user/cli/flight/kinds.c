@@ -17,11 +17,10 @@ int flight_kind_by_name(const char *name, size_t length)
 static const char *list_kinds(void)
 {
 	static char list[512];
-	int used = snprintf(list, sizeof(list), "'any', or any of");
 
-	for (int kind = 0; kind < NR_KINDS && used < (int)sizeof(list); kind++)
-		used += snprintf(list + used, sizeof(list) - used, "%s %s", kind ? "," : "",
-				 kinds[kind].name);
+	snprintf(list, sizeof(list), "'any', or any of");
+	for (int kind = 0; kind < NR_KINDS; kind++)
+		text_append(list, sizeof(list), "%s %s", kind ? "," : "", kinds[kind].name);
 	return list;
 }
 

@@ -76,11 +76,9 @@ static void warn_of_unmeasured(const struct flight_watch *watch, const struct ta
 
 static void add_reason(struct flight_watch *watch, const struct table *findings, size_t row)
 {
-	size_t used = strlen(watch->pending);
-
-	if (used)
-		snprintf(watch->pending + used, WHY_SIZE - used, " Also %s.",
-			 table_text(findings, row, "kind"));
+	if (*watch->pending)
+		text_append(watch->pending, WHY_SIZE, " Also %s.",
+			    table_text(findings, row, "kind"));
 	else
 		snprintf(watch->pending, WHY_SIZE, "%s in %s: %s",
 			 table_text(findings, row, "kind"), table_text(findings, row, "subject"),

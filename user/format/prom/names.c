@@ -76,10 +76,8 @@ static void strip_ending(char *name, const char *ending)
 
 static void append(struct prom_metric *metric, const char *word)
 {
-	size_t used = strlen(metric->name);
-
 	if (word && *word)
-		snprintf(metric->name + used, sizeof(metric->name) - used, "_%s", word);
+		text_append(metric->name, sizeof(metric->name), "_%s", word);
 }
 
 void prom_metric_name(struct prom_metric *metric, const char *command, const char *table,
