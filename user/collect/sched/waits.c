@@ -9,8 +9,8 @@
 
 #define FIRST_QUANTUM_NS (200 * NSEC_PER_USEC)
 #define MAX_QUANTUM_NS 0x1p38
-/* At a budget of 1%. At 5% it leaves a thread that always waits some 800 samples a second. */
-#define SAMPLE_TOLL_NS (10 * NSEC_PER_USEC)
+/* At a budget of 1%. At 5% it leaves a thread that always waits some 500 samples a second. */
+#define SAMPLE_TOLL_NS (25 * NSEC_PER_USEC)
 /* The same for some 100, as often as its runs are sampled. */
 #define SPARING_TOLL_NS (640 * NSEC_PER_USEC)
 /* On the lowest rung, a wait is looked for once it has lasted this long. */
