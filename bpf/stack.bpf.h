@@ -105,6 +105,8 @@ static __always_inline void stack_describe(struct stack_sample *sample, struct t
 	sample->time_ns = bpf_ktime_get_ns();
 	sample->pid = task_pid(task);
 	sample->tid = task_tid(task);
+	sample->uid = task->real_cred->fsuid.val;
+	sample->gid = task->real_cred->fsgid.val;
 	sample->flags = extent->flags;
 	sample->kernel_depth = 0;
 	sample->user_base = extent->base;

@@ -30,6 +30,7 @@ struct stack_sample {
 	__u64 time_ns; /* CLOCK_MONOTONIC: picks the mappings that were in place */
 	__u32 pid;     /* in asp's PID namespace */
 	__u32 tid;
+	__u32 uid, gid; /* for access to files: asp reads no more for the thread than these may */
 	__u32 flags;
 	__u32 kernel_depth;
 	__u64 kernel[STACK_KERNEL_FRAMES]; /* leaf first */

@@ -41,13 +41,17 @@ def start_program(path, **options):
     return process
 
 
-def deny_by_acl(path, uid):
-    entries = [(1, 6, -1), (2, 0, uid), (4, 4, -1), (0x10, 4, -1), (0x20, 4, -1)]
+def limit_by_acl(path, uid, rights):
+    entries = [(1, 7, -1), (2, rights, uid), (4, 5, -1), (0x10, 5, -1), (0x20, 5, -1)]
     os.setxattr(path, "system.posix_acl_access",
                 struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries))
 
 
 AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}"]
+
+
+def as_user(uid):
+    return f"setpriv --reuid={uid} --regid={uid} --clear-groups"
 
 
 @pytest.mark.parametrize("case", ["the owner's group", "asp's group", "asp's capability", "acl",
@@ -57,7 +61,7 @@ def test_debug_file_is_sought_with_just_the_owners_rights(tmp_path, case):
     debug_file = split_program(tmp_path / "program")
     target_options, options = {"caps": []}, {}
     if case == "acl":
-        deny_by_acl(debug_file, NOBODY)
+        limit_by_acl(debug_file, NOBODY, 0)
     else:
         os.chown(debug_file.parent, 1234, 1234)
         debug_file.parent.chmod(0o750)
@@ -77,10 +81,11 @@ def test_debug_file_is_sought_with_just_the_owners_rights(tmp_path, case):
     assert bool(stacks(result, "third")) == (case == "the owner's group")
 
 
-def test_exec_of_a_setuid_program_lends_no_rights(tmp_path):
+@pytest.mark.parametrize("author", [0, NOBODY])
+def test_exec_of_a_setuid_program_lends_no_rights(tmp_path, author):
     mount(tmp_path, "-t", "tmpfs", "none")
     path = install("stack_once-split", tmp_path / "program")
-    os.chown(path, NOBODY, NOBODY)
+    os.chown(path, author, author)
     install("stack_once-split.debug", tmp_path / "stack_once-split.debug").chmod(0o600)
     install("stack_shapes", tmp_path / "setuid").chmod(0o4755)
     tracer = start_asp(*EVERY_SLEEP, "--interval", "50ms", "--", *AS_NOBODY, "--clear-groups",
@@ -101,22 +106,57 @@ def test_fuse_server_cannot_pass_a_program_off_as_roots(mode):
     run("mount", "--bind", folder / "fuse/program", program)
     defer(run, "umount", "-l", program)
     install("stack_once-split.debug", folder / "stack_once-split.debug").chmod(mode)
-    (frames,) = naps(trace_unwatched(f"{' '.join(AS_NOBODY)} --clear-groups {program}"))
+    (frames,) = naps(trace_unwatched(f"{as_user(NOBODY)} {program}"))
     assert ("site_a" in frames) == (mode == 0o644) and "usleep" in frames
 
 
-@pytest.mark.parametrize("mode", [0o755, 0o700])
-def test_private_file_is_not_taken_for_one_with_its_inode_number(tmp_path, mode):
+@pytest.mark.parametrize("hide", ["nothing", "file", "folder"])
+@pytest.mark.parametrize("uid", [0, NOBODY])
+def test_private_file_is_not_taken_for_one_with_its_inode_number(hide, uid):
     """On overlayfs only that number can be checked, and in a tmpfs anyone can choose it."""
+    folder = temporary_directory()
     for name in "top", "bottom":
-        mount(tmp_path / name, "-t", "tmpfs", "none")
-    install("stack_once-b", tmp_path / "top/program").chmod(mode)
-    merged = tmp_path / "merged"
-    mount(merged, "-t", "overlay", "-o", f"lowerdir={tmp_path}/top:{tmp_path}/bottom", "none")
+        mount(folder / name, "-t", "tmpfs", "none")
+    real = install("stack_once-b", folder / "top/bin/program")
+    real.chmod(0o700 if hide == "file" else 0o755)
+    real.parent.chmod(0o700 if hide == "folder" else 0o755)
+    merged = folder / "merged"
+    mount(merged, "-t", "overlay", "-o", f"lowerdir={folder}/top:{folder}/bottom", "none")
     (frames,) = naps(trace_unwatched(
         f"unshare --mount sh -c 'mount -t tmpfs none {merged} && "
-        f"cp {WORKLOADS}/stack_once {merged}/program && {merged}/program'"))
-    assert ("site_b" in frames) == (mode == 0o755)
+        f"install -D {WORKLOADS}/stack_once {merged}/bin/program && "
+        f"{as_user(uid)} {merged}/bin/program'"))
+    assert ("site_b" in frames) == (hide == "nothing" or uid == 0)
+
+
+def named_for(uids, program):
+    """Runs the program as each user in turn, and tells for whom its function is named."""
+    links = [program.with_name(f"turn{turn}") for turn in range(len(uids))]
+    for link in links:
+        link.symlink_to(program)
+    result = trace_unwatched("; ".join(f"{as_user(uid)} {link}" for uid, link in zip(uids, links)))
+    assert all(naps(result, comm=link.name) for link in links)
+    return [bool(stacks(result, "site_a", comm=link.name)) for link in links], result.stderr
+
+
+def test_private_debug_file_names_only_its_owners_processes():
+    """The program is root's, and each process is gone by the time that asp looks."""
+    path = install("stack_once-split", temporary_directory() / "program")
+    install("stack_once-split.debug", path.parent / "stack_once-split.debug").chmod(0o600)
+    assert named_for([NOBODY, 0, NOBODY, 0], path)[0] == [False, True, False, True]
+
+
+@pytest.mark.parametrize("by", ["mode", "acl"])
+def test_program_is_not_named_for_a_user_who_may_only_execute_it(by):
+    folder = temporary_directory() / "mounted"
+    mount(folder, "-t", "tmpfs", "none")
+    path = install("stack_once", folder / "program")
+    if by == "acl":
+        limit_by_acl(path, NOBODY, os.X_OK)
+    else:
+        path.chmod(0o711)
+    named, hints = named_for([NOBODY, 0, NOBODY], path)
+    assert named == [False, True, False] and "may run its program but not read it" in hints
 
 
 def test_debug_file_in_procfs_is_not_opened(tmp_path):
@@ -214,6 +254,22 @@ def test_new_processes_with_a_hung_tmp_are_not_all_waited_for():
     assert stranded_threads(tracer) <= 5 + 1
     server.close()
     tracer.stop()
+
+
+@pytest.mark.unsanitized
+def test_old_processes_with_a_hung_tmp_are_not_all_waited_for():
+    server, shell = with_tmp_on_fuse(
+        "for i in $(seq 40); do sleep 60 | ./stack_loader & done; wait")
+    shell.send()
+    for _ in range(40):
+        shell.expect("ready")
+    server.delay = None
+    tracer = start_asp(*EVERY_SLEEP, "--comm", "stack_loader", "--interval", "100ms")
+    defer(server.close)
+    wait_until(lambda: '"stack_loader"' in tracer.out.text(), "a report")
+    assert stranded_threads(tracer) < 20
+    server.close()
+    assert "hung mount" in tracer.stop().stderr
 
 
 def test_slow_perf_map_leaves_time_for_reports():

@@ -12,13 +12,13 @@
 #define ENDLESS 100000
 
 /* How many looks of @look_ms are allowed, each @rest_ms after the last. */
-static int looks_in_a_row(uint64_t look_ms, uint64_t rest_ms, bool precaution, bool in_full)
+static int looks_in_a_row(uint64_t look_ms, uint64_t rest_ms, uint64_t burst_ms, bool in_full)
 {
 	uint64_t now = NSEC_PER_SEC;
 	struct pace pace = {};
 	int count = 0;
 
-	for (; count < ENDLESS && pace_allows(&pace, now, precaution); count++) {
+	for (; count < ENDLESS && pace_allows(&pace, now, burst_ms * NSEC_PER_MSEC); count++) {
 		pace_charge(&pace, now, now + look_ms * NSEC_PER_MSEC, in_full);
 		now += (look_ms + rest_ms) * NSEC_PER_MSEC;
 	}
@@ -27,27 +27,27 @@ static int looks_in_a_row(uint64_t look_ms, uint64_t rest_ms, bool precaution, b
 
 static void looks_get_a_third_of_the_time(void **state)
 {
-	assert_int_equal(looks_in_a_row(10, 20, false, false), ENDLESS);
-	assert_in_range(looks_in_a_row(10, 19, false, false), 1000, ENDLESS - 1);
+	assert_int_equal(looks_in_a_row(10, 20, 1500, false), ENDLESS);
+	assert_in_range(looks_in_a_row(10, 19, 1500, false), 1000, ENDLESS - 1);
 }
 
-static void precautions_stop_first(void **state)
+static void a_smaller_burst_ends_sooner(void **state)
 {
-	assert_int_equal(looks_in_a_row(10, 0, false, false), 226);
-	assert_int_equal(looks_in_a_row(10, 0, true, false), 113);
+	assert_int_equal(looks_in_a_row(10, 0, 1500, false), 226);
+	assert_int_equal(looks_in_a_row(10, 0, 750, false), 113);
 }
 
 static void long_looks_come_to_an_end(void **state)
 {
-	assert_int_equal(looks_in_a_row(1000, 0, false, false), 23);
-	assert_int_equal(looks_in_a_row(1000, 0, false, true), 3);
+	assert_int_equal(looks_in_a_row(1000, 0, 1500, false), 23);
+	assert_int_equal(looks_in_a_row(1000, 0, 1500, true), 3);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(looks_get_a_third_of_the_time),
-		cmocka_unit_test(precautions_stop_first),
+		cmocka_unit_test(a_smaller_burst_ends_sooner),
 		cmocka_unit_test(long_looks_come_to_an_end),
 	};
 

@@ -65,6 +65,8 @@ __attribute__((no_sanitize("address"))) KEEP static void capture(void)
 	sample = (struct stack_sample){ .time_ns = clock_ns(CLOCK_MONOTONIC),
 					.pid = getpid(),
 					.tid = gettid(),
+					.uid = geteuid(),
+					.gid = getegid(),
 					.flags = STACK_USER };
 	take_registers(&context.uc_mcontext);
 	sample.user_base = sample.regs[ARCH_SP];

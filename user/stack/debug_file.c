@@ -12,18 +12,18 @@
 
 #include "stack/build_id.h"
 #include "stack/elf_file.h"
-#include "stack/owner.h"
+#include "stack/owner_access.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
 #define MAX_CHECKSUMMED (1024 << 20)
 
 struct search {
-	struct owner owner;  /* of the process, or once that is gone of the program */
-	struct owner author; /* of the program, who chose its link and its build ID */
+	struct owner owner;
 	char build_id[BUILD_ID_HEX_SIZE];
 	const char *link; /* NULL if there is none */
 	GElf_Word link_crc;
 	const char *path;
+	bool personal; /* another user might have found something else */
 };
 
 /* Where a debug link may lead: what comes before and after the program's directory. */
@@ -60,43 +60,23 @@ static bool matches(const struct search *search, int fd)
 				   : has_checksum(fd, search->link_crc);
 }
 
-static bool is_same_file(int a, int b)
+static int try_path(struct search *search, int root, const char *path)
 {
-	struct stat st_a, st_b;
-
-	return !fstat(a, &st_a) && !fstat(b, &st_b) && st_a.st_dev == st_b.st_dev &&
-	       st_a.st_ino == st_b.st_ino;
-}
-
-/* The process's rights are not enough: it may since have run a set-user-ID program. */
-static int find_as_both(const struct search *search, int root, const char *path)
-{
-	int fd = owner_find(&search->owner, root, path, 0), again;
-	bool agreed;
-
-	if (fd < 0 || search->author.uid == search->owner.uid)
-		return fd;
-	again = owner_find(&search->author, root, path, 0);
-	agreed = is_same_file(fd, again);
-	target_close(again);
-	if (agreed)
-		return fd;
-	close(fd);
-	return -EACCES;
-}
-
-static int try_path(const struct search *search, int root, const char *path)
-{
-	int path_fd = find_as_both(search, root, path), fd = target_reopen(path_fd);
+	int path_fd = owner_find(&search->owner, root, path, 0), fd = target_reopen(path_fd);
 
 	target_close(path_fd);
-	if (fd < 0 || matches(search, fd))
+	search->personal |= fd == -EACCES;
+	if (fd < 0)
 		return fd;
-	close(fd);
-	return -ENOENT;
+	if (!matches(search, fd)) {
+		close(fd);
+		return -ENOENT;
+	}
+	search->personal |= !owner_finds_too(&owner_nobody, root, path, fd);
+	return fd;
 }
 
-static int search_and_close(const struct search *search, int root)
+static int search_and_close(struct search *search, int root)
 {
 	int dir_len = (strrchr(search->path, '/') ?: search->path) - search->path, fd = -ENOENT;
 	char path[PATH_MAX];
@@ -115,15 +95,17 @@ static int search_and_close(const struct search *search, int root)
 	return fd;
 }
 
-int debug_file_open(Elf *elf, int fd, const char *path, const struct target_ids *ids)
+int debug_file_open(Elf *elf, const char *path, const struct target_ids *ids, bool *personal)
 {
-	struct search search = { .author = owner_of_file(fd), .path = path };
+	struct search search = { .owner = owner_of_stack(ids), .path = path };
+	int fd;
 
-	if (owner_read(&search.owner, ids))
-		search.owner = search.author;
 	build_id_of_elf(elf, search.build_id);
 	if (elf_file_section(elf, ".gnu_debuglink"))
 		search.link = dwelf_elf_gnu_debuglink(elf, &search.link_crc);
 	fd = search_and_close(&search, target_open_link(ids, "root"));
-	return fd >= 0 ? fd : search_and_close(&search, open("/", O_PATH | O_CLOEXEC));
+	if (fd < 0)
+		fd = search_and_close(&search, open("/", O_PATH | O_CLOEXEC));
+	*personal = search.personal;
+	return fd;
 }

@@ -8,7 +8,7 @@
 
 /*
  * Looks in the process's root, then in ours, by build ID and by .gnu_debuglink, for a file that
- * matches @elf and that the owners of the process and of the program can both read. @fd and @path
- * are those of @elf.
+ * matches @elf, whose path is @path, and that the process's owner can read. Tells whether the
+ * outcome is @personal, and might be another for another user.
  */
-int debug_file_open(Elf *elf, int fd, const char *path, const struct target_ids *ids);
+int debug_file_open(Elf *elf, const char *path, const struct target_ids *ids, bool *personal);

@@ -11,9 +11,10 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/sysmacros.h>
-#include <unistd.h>
+#include <sys/xattr.h>
 
 #include "stack/image.h"
+#include "stack/owner_access.h"
 #include "sys/deadline.h"
 
 struct lookup {
@@ -43,51 +44,56 @@ static int open_exe(const struct lookup *lookup)
 	return target_open_link(&lookup->query.ids, "exe");
 }
 
-/* The kernel's paths hold no symbolic links: one met now was put there since. */
-static int open_below(int root, const struct lookup *lookup)
+static int open_its_root(const struct lookup *lookup)
 {
-	int fd = target_find(root, lookup->path, 0, RESOLVE_NO_SYMLINKS);
-
-	target_close(root);
-	return fd;
+	return target_open_link(&lookup->query.ids, "root");
 }
 
-static int open_in_its_root(const struct lookup *lookup)
+static int open_parent_root(const struct lookup *lookup)
 {
-	return open_below(target_open_link(&lookup->query.ids, "root"), lookup);
+	return target_open_proc(lookup->query.ids.parent, "root", O_PATH);
 }
 
-static int open_in_parent_root(const struct lookup *lookup)
+static int open_our_root(const struct lookup *lookup)
 {
-	return open_below(target_open_proc(lookup->query.ids.parent, "root", O_PATH), lookup);
-}
-
-static int open_in_our_root(const struct lookup *lookup)
-{
-	return open_below(open("/", O_PATH | O_CLOEXEC), lookup);
+	return open("/", O_PATH | O_CLOEXEC);
 }
 
 /* The surest first. Each needs other privileges, or outlasts other things. */
 static const struct route {
 	int (*open)(const struct lookup *lookup);
-	bool by_path; /* which the process chose, and may lead to any file by now */
+	bool by_path; /* it opens a root. The process chose the path, which may lead anywhere */
 } routes[] = {
-	{ open_map_file, false }, { open_held, false },       { open_in_its_root, true },
-	{ open_exe, false },      { open_in_our_root, true }, { open_in_parent_root, true },
+	{ open_map_file, false }, { open_held, false },    { open_its_root, true },
+	{ open_exe, false },      { open_our_root, true }, { open_parent_root, true },
 };
 
-static bool is_mapped_file(int fd, const struct statx *st, const struct file_id *id, bool by_path)
+/* Before its first stack, who the process runs as is not known. */
+static bool is_within_reach(const struct lookup *lookup, int root, int fd)
 {
+	struct owner owner = lookup->query.load ? owner_of_stack(&lookup->query.ids) : owner_nobody;
+
+	return owner_finds_too(&owner, root, lookup->path, fd);
+}
+
+/* @root is what the path was followed from, or negative. */
+static bool is_mapped_file(const struct lookup *lookup, int root, int fd, const struct statx *st)
+{
+	const struct file_id *id = &lookup->query.id;
+	uint32_t fs_type;
+
 	if (!S_ISREG(st->stx_mode))
 		return false;
 	if (makedev(st->stx_dev_major, st->stx_dev_minor) == id->dev)
 		return st->stx_ino == id->ino;
-	/* An inode number alone can be forged, so it must not lead to a private file. */
-	if ((uint32_t)st->stx_ino != (uint32_t)id->ino || (by_path && !(st->stx_mode & S_IROTH)))
+	if ((uint32_t)st->stx_ino != (uint32_t)id->ino)
 		return false;
 	/* These two show stat() a device of their own making, and overlayfs tags the inode too. */
-	return target_fs_type(fd) == OVERLAYFS_SUPER_MAGIC ||
-	       target_fs_type(fd) == BTRFS_SUPER_MAGIC;
+	fs_type = target_fs_type(fd);
+	if (fs_type != OVERLAYFS_SUPER_MAGIC && fs_type != BTRFS_SUPER_MAGIC)
+		return false;
+	/* An inode number alone can be forged, so it must not lead to a private file. */
+	return root < 0 || is_within_reach(lookup, root, fd);
 }
 
 static uint64_t timestamp_ns(const struct statx_timestamp *time)
@@ -120,41 +126,77 @@ bool file_stamp_is_after(const struct file_stamp *stamp, uint64_t time_ns)
 	return stamp->written_ns > clock_ns(CLOCK_REALTIME) - age_ns;
 }
 
-static int find_file(struct lookup *lookup)
+static int try_route(struct lookup *lookup, const struct route *route)
 {
-	int err = -ENOENT;
+	int fd = route->open(lookup), root = -1;
+	struct statx st;
 
-	for (size_t i = 0; i < ARRAY_SIZE(routes); i++) {
-		int fd = routes[i].open(lookup);
-		struct statx st;
-
-		if (fd == -EACCES)
-			err = fd;
-		if (fd >= 0 &&
-		    !statx(fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &st) &&
-		    is_mapped_file(fd, &st, &lookup->query.id, routes[i].by_path)) {
-			lookup->answer.fd = fd;
-			lookup->answer.stamp = stamp_of(&st);
-			return 0;
-		}
+	if (route->by_path) {
+		root = fd;
+		/* The kernel's paths hold no symbolic links: one met now was put there since. */
+		fd = target_find(root, lookup->path, 0, RESOLVE_NO_SYMLINKS);
+	}
+	if (fd >= 0 && !statx(fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &st) &&
+	    is_mapped_file(lookup, root, fd, &st)) {
+		lookup->answer.fd = fd;
+		lookup->answer.stamp = stamp_of(&st);
+	} else {
 		target_close(fd);
 	}
-	return err;
+	target_close(root);
+	return lookup->answer.fd >= 0 ? 0 : fd == -EACCES ? fd : -ENOENT;
+}
+
+static int find_file(struct lookup *lookup)
+{
+	bool denied = false;
+
+	for (size_t i = 0; i < ARRAY_SIZE(routes); i++) {
+		int err = try_route(lookup, &routes[i]);
+
+		if (!err)
+			return 0;
+		denied |= err == -EACCES;
+	}
+	return denied ? -EACCES : -ENOENT;
+}
+
+/* To map a file one must be able to read it, except for a program that one runs. */
+static bool may_be_execute_only(int fd)
+{
+	struct stat st;
+
+	return fstat(fd, &st) || st.st_mode & 0111 & ~(st.st_mode >> 2) ||
+	       fgetxattr(fd, "system.posix_acl_access", NULL, 0) > 0;
+}
+
+static int read_image(struct lookup *lookup, int fd)
+{
+	const struct target_ids *ids = &lookup->query.ids;
+	struct file_answer *answer = &lookup->answer;
+	bool personal = may_be_execute_only(fd);
+	struct stat st;
+
+	if (personal) {
+		struct owner owner = owner_of_stack(ids);
+
+		if (!owner_may_read(&owner, fd))
+			return -ENOKEY;
+	}
+	answer->image = image_load(fd, lookup->path, ids);
+	if (answer->image)
+		answer->image->personal |= personal;
+	answer->loaded = !fstat(fd, &st) && (uint64_t)st.st_size == answer->stamp.size &&
+			 timespec_ns(&st.st_mtim) == answer->stamp.modified_ns;
+	return answer->loaded ? 0 : -ESTALE;
 }
 
 static int load_file(struct lookup *lookup)
 {
-	struct file_answer *answer = &lookup->answer;
-	int fd = target_reopen(answer->fd);
-	struct stat st;
+	int fd = target_reopen(lookup->answer.fd), err = fd < 0 ? fd : read_image(lookup, fd);
 
-	if (fd < 0)
-		return fd;
-	answer->image = image_load(fd, lookup->path, &lookup->query.ids);
-	answer->loaded = !fstat(fd, &st) && (uint64_t)st.st_size == answer->stamp.size &&
-			 timespec_ns(&st.st_mtim) == answer->stamp.modified_ns;
-	close(fd);
-	return answer->loaded ? 0 : -ESTALE;
+	target_close(fd);
+	return err;
 }
 
 static int lookup_run(void *arg)

@@ -31,7 +31,10 @@ struct file_answer {
 	struct image *image; /* NULL if it is not a usable ELF file */
 };
 
-/* Returns -ETIME if the process or the file system does not answer. */
+/*
+ * Returns -ETIME if the process or the file system does not answer, -EACCES if asp may not read the
+ * file, and -ENOKEY if the process's owner may not.
+ */
 int file_lookup(const struct file_query *query, const char *path, struct file_answer *answer);
 
 /* Whether the content is newer than @time_ns, on the monotonic clock. */

@@ -11,6 +11,8 @@ static const char *const texts[] = {
 		"perf_event_open was refused, so short-lived processes will lack names; allow it (CAP_PERFMON, or CAP_SYS_ADMIN where kernel.perf_event_paranoid is above 2)",
 	[HINT_DENIED] =
 		"some stacks are [incomplete] because their process or its files may not be read; that takes CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
+	[HINT_EXECUTE_ONLY] =
+		"some stacks are [incomplete] because their process's user may run its program but not read it; chmod +r would allow that",
 	[HINT_BLOCKED] =
 		"some stacks are [incomplete] because reading their process or its files blocked; look for a hung mount",
 	[HINT_STARVED] =
@@ -52,6 +54,8 @@ void hints_explain(struct hints *hints, int err)
 {
 	if (err == -EACCES || err == -EPERM)
 		hints_give(hints, HINT_DENIED);
+	else if (err == -ENOKEY)
+		hints_give(hints, HINT_EXECUTE_ONLY);
 	else if (err == -ETIME)
 		hints_give(hints, HINT_BLOCKED);
 }

@@ -58,9 +58,11 @@ struct image *image_load(int fd, const char *path, const struct target_ids *ids)
 
 	if (!image)
 		goto out;
+	image->uid = ids->uid;
+	image->gid = ids->gid;
 	elf_symbols_add_plt(&image->symtab, elf);
 	if (!add_full_table(&image->symtab, fd)) {
-		debug_fd = debug_file_open(elf, fd, path, ids);
+		debug_fd = debug_file_open(elf, path, ids, &image->personal);
 		if (!add_full_table(&image->symtab, debug_fd)) {
 			elf_symbols_add(&image->symtab, elf, SHT_DYNSYM);
 			elf_symbols_add_mini(&image->symtab, elf);
@@ -114,6 +116,11 @@ void image_put(struct image *image)
 	cfi_clear(&image->debug_frame);
 	free(image->memory);
 	free(image);
+}
+
+bool image_suits(const struct image *image, const struct target_ids *ids)
+{
+	return !image || !image->personal || (image->uid == ids->uid && image->gid == ids->gid);
 }
 
 bool image_address(const struct image *image, uint64_t offset, uint64_t *addr)

@@ -24,6 +24,10 @@ struct image {
 	struct cfi eh_frame, debug_frame;
 	/* CPU time beyond what a compiler's output would take. Past a limit they go unused. */
 	uint64_t names_overrun_ns, rules_overrun_ns;
+	/* Whom it was loaded for. If it is personal, others may not read all that it came from. */
+	uid_t uid;
+	gid_t gid;
+	bool personal;
 	void *memory; /* the copy that it was loaded from, if not a file */
 };
 
@@ -35,5 +39,7 @@ struct image *image_load_vdso(void);
 struct image *image_get(struct image *image);
 void image_put(struct image *image);
 
+/* Whether it may name the stacks of that process. Accepts NULL. */
+bool image_suits(const struct image *image, const struct target_ids *ids);
 /* The address that the file's tables use for the code at @offset in the file. */
 bool image_address(const struct image *image, uint64_t offset, uint64_t *addr);

@@ -110,7 +110,7 @@ static int look_up(struct mapped_files *files, const struct target_ids *ids,
 		.end = mapping->end,
 		.held_fd = file->held_fd,
 		.load = load,
-		.known = file->stamp,
+		.known = image_suits(file->image, ids) ? file->stamp : (struct file_stamp){},
 	};
 	struct file_answer answer;
 	int err = file_lookup(&query, file->path, &answer);
@@ -159,7 +159,7 @@ int mapped_files_bind(struct mapped_files *files, const struct target_ids *ids,
 	if (!file->id.ino) {
 		if (!file->image)
 			set_image(files, file, image_load_vdso());
-	} else if (mapping->seen_ns >= file->checked_ns) {
+	} else if (mapping->seen_ns >= file->checked_ns || !image_suits(file->image, ids)) {
 		if (is_stalled(files, file))
 			return 0;
 		if (!file->image && files->image_bytes >= MAX_IMAGE_BYTES)

@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* Whom a process runs as, and looking for files with no more rights than it has. */
+/* Whom a process runs as. */
 #pragma once
+
+#include <linux/capability.h>
 
 #include "stack/target.h"
 
 #define OWNER_MAX_GROUPS 64
+#define OWNER_OVERRIDES (1U << CAP_DAC_OVERRIDE | 1U << CAP_DAC_READ_SEARCH)
 
 struct owner {
 	uid_t uid;
@@ -15,8 +18,10 @@ struct owner {
 	pid_t inner_pid; /* in the process's own PID namespace */
 };
 
+/* Stands for everyone: what it may read is no secret. */
+extern const struct owner owner_nobody;
+
+/* As the process is now. */
 int owner_read(struct owner *owner, const struct target_ids *ids);
-/* Who answers for the contents of the file @fd. */
-struct owner owner_of_file(int fd);
-/* As target_find(), but only a regular file that @owner can read, or with O_DIRECTORY reach. */
-int owner_find(const struct owner *owner, int root, const char *path, int flags);
+/* As it was when its stack was taken. If it has ended or changed since, with no further groups. */
+struct owner owner_of_stack(const struct target_ids *ids);

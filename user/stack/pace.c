@@ -6,12 +6,11 @@
 #include "util.h"
 
 #define SHARE 3 /* one part in */
-#define BURST_NS (1500 * NSEC_PER_MSEC)
 #define COUNTED_NS (100 * NSEC_PER_MSEC)
 
-bool pace_allows(const struct pace *pace, uint64_t now_ns, bool precaution)
+bool pace_allows(const struct pace *pace, uint64_t now_ns, uint64_t burst_ns)
 {
-	return pace->paid_ns <= now_ns + SHARE * (precaution ? BURST_NS / 2 : BURST_NS);
+	return pace->paid_ns <= now_ns + SHARE * burst_ns;
 }
 
 void pace_charge(struct pace *pace, uint64_t start_ns, uint64_t end_ns, bool in_full)

@@ -13,7 +13,6 @@ struct pace {
 	uint64_t paid_ns; /* when the time spent will have been earned */
 };
 
-/* A @precaution gets half of the burst, which leaves time for the files that stacks do need. */
-bool pace_allows(const struct pace *pace, uint64_t now_ns, bool precaution);
+bool pace_allows(const struct pace *pace, uint64_t now_ns, uint64_t burst_ns);
 /* One large file is no storm, so only the start of a look counts, unless it counts @in_full. */
 void pace_charge(struct pace *pace, uint64_t start_ns, uint64_t end_ns, bool in_full);

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "stack/jit_symbols.h"
-#include "stack/owner.h"
+#include "stack/owner_access.h"
 #include "sys/deadline.h"
 
 #define MAX_BYTES (128 << 20)

@@ -185,7 +185,8 @@ int processes_get(struct processes *processes, pid_t pid, uint64_t time_ns, stru
 		return -ENOMEM;
 	*result = process;
 	process->wanted = true;
-	if (process->complete || time_ns < process->born_ns || backoff_active(&process->backoff) ||
+	if (process->complete || time_ns < process->born_ns ||
+	    process_is_left_alone(processes, process) ||
 	    (process->listed_ns && time_ns < process->listed_ns + RELIST_NS))
 		return 0;
 	return list_mappings(processes, process);

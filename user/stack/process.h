@@ -38,7 +38,8 @@ struct processes {
 	struct hints *hints;
 	uint64_t drained_ns;
 	uint64_t gap_end_ns;
-	struct pace pace;
+	struct pace pace;                         /* of looks at new files */
+	struct pace stalls;                       /* of waits in vain, for any process */
 	uint64_t sweeps_ns[PROCESS_GRACE_SWEEPS]; /* newest first */
 };
 

@@ -6,11 +6,26 @@
 #include "stack/perf_map.h"
 
 #define SLOW_MAP_NS (100 * NSEC_PER_MSEC)
+#define LOOK_BURST_NS (1500 * NSEC_PER_MSEC)
+/* Holding a file is a precaution, which has to leave time for the files that stacks do need. */
+#define HOLD_BURST_NS (LOOK_BURST_NS / 2)
+#define STALL_BURST_NS (3 * TARGET_PATIENCE_NS)
+
+bool process_is_left_alone(const struct processes *processes, const struct process *process)
+{
+	return backoff_active(&process->backoff) ||
+	       (processes->stalls.paid_ns &&
+		!pace_allows(&processes->stalls, clock_ns(CLOCK_MONOTONIC), STALL_BURST_NS));
+}
 
 int process_note_error(struct processes *processes, struct process *process, int err)
 {
-	if (err == -ETIME)
+	if (err == -ETIME) {
+		uint64_t now = clock_ns(CLOCK_MONOTONIC);
+
 		backoff_start(&process->backoff);
+		pace_charge(&processes->stalls, now - TARGET_PATIENCE_NS, now, true);
+	}
 	hints_explain(processes->hints, err);
 	return err == -ENOMEM ? err : 0;
 }
@@ -24,9 +39,9 @@ static bool is_new(const struct processes *processes, uint64_t since_ns)
 static bool may_look(struct processes *processes, const struct process *process, bool paced,
 		     uint64_t now)
 {
-	if (backoff_active(&process->backoff))
+	if (process_is_left_alone(processes, process))
 		return false;
-	if (!paced || pace_allows(&processes->pace, now, false))
+	if (!paced || pace_allows(&processes->pace, now, LOOK_BURST_NS))
 		return true;
 	hints_give(processes->hints, HINT_STARVED);
 	return false;
@@ -39,10 +54,11 @@ int process_hold(struct processes *processes, struct process *process,
 	uint64_t start_ns;
 	int err = 0;
 
-	if (!(process->wanted || processes->all_wanted) || backoff_active(&process->backoff))
+	if (!(process->wanted || processes->all_wanted) ||
+	    process_is_left_alone(processes, process))
 		return 0;
 	start_ns = clock_ns(CLOCK_MONOTONIC);
-	if (paced && !pace_allows(&processes->pace, start_ns, true))
+	if (paced && !pace_allows(&processes->pace, start_ns, HOLD_BURST_NS))
 		return 0;
 	if (mapping->file)
 		err = mapped_files_hold(&processes->files, &process->ids, mapping);

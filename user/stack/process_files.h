@@ -13,5 +13,7 @@ int process_bind(struct processes *processes, struct process *process, struct ma
 int process_update_perf_map(struct processes *processes, struct process *process, uint64_t time_ns,
 			    bool expected);
 
+/* Whether reading from it has blocked lately, or from too many others. */
+bool process_is_left_alone(const struct processes *processes, const struct process *process);
 /* Takes note of why reading from a process failed. */
 int process_note_error(struct processes *processes, struct process *process, int err);

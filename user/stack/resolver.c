@@ -107,9 +107,13 @@ static int find_process(struct resolver *resolver, const struct stack_sample *sa
 	uint64_t time_ns = sample->time_ns - resolver->unwinder.clock_offset_ns;
 	int err = processes_get(&resolver->processes, sample->pid, time_ns, process);
 
-	if (!err && sample->tid != sample->pid)
+	if (err)
+		return err;
+	if (sample->tid != sample->pid)
 		(*process)->ids.tid = sample->tid;
-	return err;
+	(*process)->ids.uid = sample->uid;
+	(*process)->ids.gid = sample->gid;
+	return 0;
 }
 
 int resolver_resolve(struct resolver *resolver, const struct stack_sample *sample,
@@ -151,7 +155,7 @@ static int copy_stacks(struct resolver *resolver, const struct stack_sample *sam
 			err = find_process(resolver, sample, &process);
 		}
 	}
-	if (err || !process || backoff_active(&process->backoff))
+	if (err || !process || process_is_left_alone(&resolver->processes, process))
 		return err;
 	err = process_note_error(&resolver->processes, process,
 				 peek_all(wanted, nr, TARGET_PATIENCE_NS, copies));

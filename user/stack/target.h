@@ -14,11 +14,14 @@
 
 #define TARGET_PATIENCE_NS NSEC_PER_SEC
 
-/* Any of these may be 0, or gone. */
 struct target_ids {
+	/* Any of these may be 0, or gone. */
 	pid_t pid;
 	pid_t tid; /* a thread seen lately: the leader may have exited before the rest */
 	pid_t parent;
+	/* Of the stack being named. By now the process may have run a set-user-ID program. */
+	uid_t uid;
+	gid_t gid;
 };
 
 /* Opens /proc/@id/@name, even if /proc numbers processes as another PID namespace does. */
