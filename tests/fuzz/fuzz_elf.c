@@ -20,7 +20,7 @@ static void unwind_from(const struct cfi *cfi, uint64_t addr)
 	};
 	struct rule rule;
 
-	if (!cfi_find_rule(cfi, addr, &rule))
+	if (!rule_find(cfi, addr, &rule))
 		return;
 	for (int reg = 0; reg < ARCH_NR_REGS; reg++)
 		cursor.regs[reg] = cursor.base;

@@ -74,6 +74,13 @@ int __wrap_statfs_helper_call(struct statfs_helper *helper, const char *path, in
 	*result = (struct statfs){ .f_bsize = 512, .f_frsize = 512, .f_blocks = 9, .f_bfree = 3 };
 	return 0;
 }
+
+/* The made-up files are descriptors of this process, which the helper does not have. */
+int __wrap_deadline_run(int (*work)(void *job), void (*discard)(void *job), void *job,
+			uint64_t patience_ns)
+{
+	return work(job);
+}
 /* NOLINTEND(bugprone-reserved-identifier) */
 
 static void split(char *text)

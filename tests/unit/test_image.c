@@ -16,6 +16,7 @@
 #include <cmocka.h>
 
 #include "stack/image.h"
+#include "stack/rule.h"
 #include "stack/mapped_file.h"
 #include "stack/site.h"
 
@@ -79,7 +80,7 @@ static uint64_t own_address(const struct image *image)
 static bool has_rule(const struct image *image, uint64_t addr)
 {
 	struct rule rule;
-	bool found = cfi_find_rule(&image->eh_frame, addr, &rule);
+	bool found = rule_find(&image->eh_frame, addr, &rule);
 
 	rule_release(&rule);
 	return found;

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "stack/arch.h"
-#include "stack/cfi.h"
+#include "stack/rule.h"
 
 struct cursor {
 	uint64_t pc;

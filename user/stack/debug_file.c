@@ -105,7 +105,7 @@ int debug_file_open(Elf *elf, const char *path, const struct target_ids *ids, bo
 		search.link = dwelf_elf_gnu_debuglink(elf, &search.link_crc);
 	fd = search_and_close(&search, target_open_link(ids, "root"));
 	if (fd < 0)
-		fd = search_and_close(&search, open("/", O_PATH | O_CLOEXEC));
+		fd = search_and_close(&search, target_open_path("/", O_PATH));
 	*personal = search.personal;
 	return fd;
 }

@@ -7,11 +7,11 @@
 
 #include "stack/symtab.h"
 
-/* Each of these adds what it can, and tells whether the file has such a table. */
+/* Each of these adds what it can. The first tells whether the file has such a table. */
 bool elf_symbols_add(struct symtab *symtab, Elf *elf, GElf_Word section_type);
 /* MiniDebugInfo: a compressed ELF file inside this one, with the symbols that .dynsym lacks. */
-bool elf_symbols_add_mini(struct symtab *symtab, Elf *elf);
+void elf_symbols_add_mini(struct symtab *symtab, Elf *elf);
 /* The Go runtime's own table, which stripping leaves in. */
-bool elf_symbols_add_go(struct symtab *symtab, Elf *elf);
+void elf_symbols_add_go(struct symtab *symtab, Elf *elf);
 /* The stubs that lead to other files, each named after its function and PLT_SUFFIX. */
-bool elf_symbols_add_plt(struct symtab *symtab, Elf *elf);
+void elf_symbols_add_plt(struct symtab *symtab, Elf *elf);

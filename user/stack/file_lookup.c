@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 
@@ -56,7 +55,7 @@ static int open_parent_root(const struct lookup *lookup)
 
 static int open_our_root(const struct lookup *lookup)
 {
-	return open("/", O_PATH | O_CLOEXEC);
+	return target_open_path("/", O_PATH);
 }
 
 /* The surest first. Each needs other privileges, or outlasts other things. */
@@ -96,36 +95,6 @@ static bool is_mapped_file(const struct lookup *lookup, int root, int fd, const 
 	return root < 0 || is_within_reach(lookup, root, fd);
 }
 
-static uint64_t timestamp_ns(const struct statx_timestamp *time)
-{
-	return time->tv_sec * NSEC_PER_SEC + time->tv_nsec;
-}
-
-/*
- * The change time also moves when a file is renamed or deleted, and the modification time can be
- * set at will: a write moves both. The birth time tells a new file on a reused inode. Times in
- * the future come from another machine's clock, and tell nothing.
- */
-static struct file_stamp stamp_of(const struct statx *st)
-{
-	uint64_t modified = timestamp_ns(&st->stx_mtime);
-	uint64_t written = MIN(modified, timestamp_ns(&st->stx_ctime));
-
-	if (st->stx_mask & STATX_BTIME)
-		written = MAX(written, timestamp_ns(&st->stx_btime));
-	if (written > clock_ns(CLOCK_REALTIME))
-		written = 0;
-	return (struct file_stamp){ st->stx_size, modified, written };
-}
-
-bool file_stamp_is_after(const struct file_stamp *stamp, uint64_t time_ns)
-{
-	/* In this order, a pause between the two readings errs towards "before". */
-	uint64_t age_ns = clock_ns(CLOCK_MONOTONIC) - time_ns;
-
-	return stamp->written_ns > clock_ns(CLOCK_REALTIME) - age_ns;
-}
-
 static int try_route(struct lookup *lookup, const struct route *route)
 {
 	int fd = route->open(lookup), root = -1;
@@ -139,7 +108,7 @@ static int try_route(struct lookup *lookup, const struct route *route)
 	if (fd >= 0 && !statx(fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &st) &&
 	    is_mapped_file(lookup, root, fd, &st)) {
 		lookup->answer.fd = fd;
-		lookup->answer.stamp = stamp_of(&st);
+		lookup->answer.stamp = file_stamp_of(&st);
 	} else {
 		target_close(fd);
 	}

@@ -2,17 +2,11 @@
 /* Finds the very file that a process mapped, whatever has become of its path, and loads it. */
 #pragma once
 
+#include "stack/file_stamp.h"
 #include "stack/target.h"
 
 struct file_id {
 	uint64_t dev, ino, generation;
-};
-
-/* Tells one content of an inode from another. Times are on the wall clock. */
-struct file_stamp {
-	uint64_t size;
-	uint64_t modified_ns;
-	uint64_t written_ns; /* the best guess at when it got this content */
 };
 
 struct file_query {
@@ -36,6 +30,3 @@ struct file_answer {
  * file, and -ENOKEY if the process's owner may not.
  */
 int file_lookup(const struct file_query *query, const char *path, struct file_answer *answer);
-
-/* Whether the content is newer than @time_ns, on the monotonic clock. */
-bool file_stamp_is_after(const struct file_stamp *stamp, uint64_t time_ns);

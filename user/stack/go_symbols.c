@@ -57,7 +57,7 @@ static bool add_function(struct symtab *symtab, const Elf_Data *data,
 			   strnlen(name, MIN(data->d_size - name_at, SYMBOL_MAX_NAME)));
 }
 
-bool elf_symbols_add_go(struct symtab *symtab, Elf *elf)
+void elf_symbols_add_go(struct symtab *symtab, Elf *elf)
 {
 	Elf_Scn *section = elf_file_section(elf, ".gopclntab")
 				   ?: elf_file_section(elf, ".data.rel.ro.gopclntab");
@@ -67,15 +67,14 @@ bool elf_symbols_add_go(struct symtab *symtab, Elf *elf)
 
 	if (!data || !read_at(data, 0, &header, sizeof(header)) || header.pointer_size != 8 ||
 	    (header.magic != MAGIC_GO_1_18 && header.magic != MAGIC_GO_1_20))
-		return false;
+		return;
 	/* Where the header does not say, Go's code starts .text, unless C was linked in first. */
 	if (!header.text_start) {
 		if (elf_file_section(elf, ".eh_frame") ||
 		    !gelf_getshdr(elf_file_section(elf, ".text"), &text))
-			return false;
+			return;
 		header.text_start = text.sh_addr;
 	}
 	for (uint64_t i = 0; i < header.nr_functions && add_function(symtab, data, &header, i); i++)
 		;
-	return true;
 }

@@ -10,7 +10,6 @@
 #define HOLD_RETRY_NS (10 * NSEC_PER_MSEC)
 #define MAX_IDLE_SWEEPS 60
 #define MAX_IDLE_BYTES (16 << 20)
-#define MAX_DEVICE_TIMEOUTS 3
 
 static const char vdso_path[] = "[vdso]";
 
@@ -74,28 +73,9 @@ static void set_image(struct mapped_files *files, struct mapped_file *file, stru
 	files->image_bytes += image->bytes;
 }
 
-static struct stalled_device *device_of(struct mapped_files *files, const struct mapped_file *file)
-{
-	return &files->stalled[hash_bits(file->id.dev, STALLED_DEVICE_BITS)];
-}
-
 static bool is_stalled(struct mapped_files *files, const struct mapped_file *file)
 {
-	const struct stalled_device *device = device_of(files, file);
-
-	return backoff_active(&file->backoff) ||
-	       (device->dev == file->id.dev && backoff_active(&device->backoff));
-}
-
-static void note_timeout(struct mapped_files *files, struct mapped_file *file)
-{
-	struct stalled_device *device = device_of(files, file);
-
-	backoff_start(&file->backoff);
-	if (device->dev != file->id.dev)
-		*device = (struct stalled_device){ .dev = file->id.dev };
-	if (++device->timeouts >= MAX_DEVICE_TIMEOUTS)
-		backoff_start(&device->backoff);
+	return backoff_active(&file->backoff) || stalled_devices_has(&files->stalled, file->id.dev);
 }
 
 static int look_up(struct mapped_files *files, const struct target_ids *ids,
@@ -115,14 +95,16 @@ static int look_up(struct mapped_files *files, const struct target_ids *ids,
 	struct file_answer answer;
 	int err = file_lookup(&query, file->path, &answer);
 
-	if (err == -ETIME)
-		note_timeout(files, file);
+	if (err == -ETIME) {
+		backoff_start(&file->backoff);
+		stalled_devices_note_timeout(&files->stalled, file->id.dev);
+	}
 	if (err)
 		return err;
 	if (answer.fd >= 0)
 		file->held_fd = answer.fd;
-	if (answer.loaded && device_of(files, file)->dev == file->id.dev)
-		*device_of(files, file) = (struct stalled_device){};
+	if (answer.loaded)
+		stalled_devices_note_answer(&files->stalled, file->id.dev);
 	if (answer.loaded && files->image_bytes >= MAX_IMAGE_BYTES) {
 		image_put(answer.image);
 		set_image(files, file, NULL);

@@ -7,7 +7,7 @@
 #include "stack/file_lookup.h"
 #include "stack/sideband.h"
 #include "stack/space.h"
-#include "sys/backoff.h"
+#include "stack/stalled_devices.h"
 
 #define MAX_IMAGE_BYTES (1024 << 20)
 
@@ -27,15 +27,6 @@ struct mapped_file {
 	char path[];
 };
 
-/* A mount that hangs does so for all of its files, and each of them would cost a wait. */
-struct stalled_device {
-	uint64_t dev;
-	unsigned int timeouts; /* in a row */
-	struct backoff backoff;
-};
-
-#define STALLED_DEVICE_BITS 6
-
 /* All zeros is an empty set. */
 struct mapped_files {
 	struct mapped_file *by_key;
@@ -44,7 +35,7 @@ struct mapped_files {
 	/* Of files since rewritten. They count for as long as a mapping has them. */
 	struct image **retired;
 	size_t nr_retired, retired_capacity;
-	struct stalled_device stalled[1 << STALLED_DEVICE_BITS];
+	struct stalled_devices stalled;
 };
 
 /* Sets @file to NULL for anonymous memory. With no reference taken, it lasts until a sweep. */

@@ -2,7 +2,6 @@
 #include "stack/owner.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -29,15 +28,13 @@ static void read_groups(struct owner *owner, const char *list)
 
 int owner_read(struct owner *owner, const struct target_ids *ids)
 {
-	int fd = target_open_proc(ids->pid, "status", O_RDONLY), err = -ESRCH;
-	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+	FILE *file = target_read_proc(ids->pid, "status");
+	int err = -ESRCH;
 	char *line = NULL;
 	size_t size = 0;
 
-	if (!file) {
-		target_close(fd);
-		return -ESRCH;
-	}
+	if (!file)
+		return err;
 	*owner = (struct owner){ .inner_pid = ids->pid };
 	while (getline(&line, &size, file) > 0) {
 		if (!strncmp(line, "Uid:", 4)) {

@@ -66,7 +66,7 @@ static const char *function_at(Elf *elf, Elf_Scn *dynsym, const Elf_Data *reloca
 	return elf_file_string(elf, table.sh_link, symbol.st_name);
 }
 
-bool elf_symbols_add_plt(struct symtab *symtab, Elf *elf)
+void elf_symbols_add_plt(struct symtab *symtab, Elf *elf)
 {
 	Elf_Scn *stubs = elf_file_section(elf, ".plt.sec") ?: elf_file_section(elf, ".plt");
 	Elf_Scn *dynsym = elf_file_section_of_type(elf, SHT_DYNSYM);
@@ -77,7 +77,7 @@ bool elf_symbols_add_plt(struct symtab *symtab, Elf *elf)
 
 	if (!elf_file_is_native(elf) || !code || !gelf_getshdr(stubs, &header) || !relocations ||
 	    !relocations->d_size || relocations->d_type != ELF_T_RELA)
-		return false;
+		return;
 	qsort(relocations->d_buf, relocations->d_size / sizeof(Elf64_Rela), sizeof(Elf64_Rela),
 	      compare_slots);
 	for (size_t at = 0; at + STUB_SIZE <= code->d_size; at += STUB_ALIGNMENT) {
@@ -91,5 +91,4 @@ bool elf_symbols_add_plt(struct symtab *symtab, Elf *elf)
 			       strlen(name)))
 			break;
 	}
-	return true;
 }

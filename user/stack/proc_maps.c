@@ -48,15 +48,13 @@ static int add_line(struct proc_maps *maps, char *line)
 
 static int read_file(struct proc_maps *maps, const char *name)
 {
-	int fd = target_open_proc(maps->pid, name, O_RDONLY), err = 0;
-	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+	FILE *file = target_read_proc(maps->pid, name);
 	char *line = NULL;
 	size_t size = 0;
+	int err = 0;
 
-	if (!file) {
-		target_close(fd);
-		return fd == -EACCES || fd == -EPERM ? fd : -ESRCH;
-	}
+	if (!file)
+		return errno == EACCES || errno == EPERM ? -errno : -ESRCH;
 	while (!err && getline(&line, &size, file) > 0)
 		err = add_line(maps, line);
 	free(line);

@@ -80,8 +80,7 @@ static uint64_t into_symbol(const struct image *image, uint64_t addr)
 static bool is_outermost(const struct image *image, uint64_t addr)
 {
 	struct rule rule;
-	bool outermost =
-		cfi_find_rule(&image->eh_frame, addr, &rule) && rule.kind == RULE_OUTERMOST;
+	bool outermost = rule_find(&image->eh_frame, addr, &rule) && rule.kind == RULE_OUTERMOST;
 
 	rule_release(&rule);
 	return outermost;
@@ -97,9 +96,9 @@ static void find_rule(struct site *site, struct image *image, uint64_t addr, uin
 {
 	uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
-	if (cfi_find_rule(&image->eh_frame, addr, &site->rule))
+	if (rule_find(&image->eh_frame, addr, &site->rule))
 		*into = addr - cfi_function_start(&image->eh_frame, addr);
-	else if (!cfi_find_rule(&image->debug_frame, addr, &site->rule))
+	else if (!rule_find(&image->debug_frame, addr, &site->rule))
 		site->in_clone = is_outermost(image, addr + CLONE_RETURN_BYTES);
 	charge(&image->rules_overrun_ns, clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
 }

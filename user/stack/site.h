@@ -3,7 +3,7 @@
 #pragma once
 
 #include "model/stack.h"
-#include "stack/cfi.h"
+#include "stack/rule.h"
 #include "stack/space.h"
 
 #define SITE_CACHE_BITS 15
