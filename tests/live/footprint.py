@@ -26,6 +26,29 @@ def status_bytes(pid, field):
     return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) << 10
 
 
+def helper_of(tracer):
+    """The PID of the child that reads files for asp, or None while there is none."""
+    for children in Path(f"/proc/{tracer.pid}/task").glob("*/children"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            for pid in children.read_text().split():
+                if Path(f"/proc/{pid}/comm").read_text() == "asp-helper\n":
+                    return int(pid)
+    return None
+
+
+def with_helper(tracer):
+    return filter(None, (tracer.pid, helper_of(tracer)))
+
+
+def cpu_seconds(tracer):
+    """Of all threads, from the clocks that clock_getcpuclockid(3) names."""
+    return sum(time.clock_gettime(~pid << 3 | 2) for pid in with_helper(tracer))
+
+
+def descriptors(tracer):
+    return sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in with_helper(tracer))
+
+
 def bpf_objects(pid):
     """{(kind, id): the fields of its fdinfo}"""
     objects = {}

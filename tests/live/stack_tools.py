@@ -1,10 +1,9 @@
 # SPDX-License-Identifier: MIT
 """What the tests of unwinding and naming share."""
-import contextlib
 import os
 import shutil
-from pathlib import Path
 
+from footprint import helper_of
 from harness import WORKLOADS, Process, asp, start_asp, stopped, workload
 
 EVERY_SLEEP = ("offcpu", "--exact", "--state", "sleep", "--format", "json")
@@ -45,16 +44,6 @@ def container(directory, script):
 def inner_process(outer):
     with open(f"/proc/{outer.pid}/task/{outer.pid}/children") as children:
         return int(children.read())
-
-
-def helper_of(tracer):
-    """The PID of the child that reads files for asp, or None while there is none."""
-    for children in Path(f"/proc/{tracer.pid}/task").glob("*/children"):
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            for pid in children.read_text().split():
-                if Path(f"/proc/{pid}/comm").read_text() == "asp-helper\n":
-                    return int(pid)
-    return None
 
 
 def stranded_threads(tracer):

@@ -12,7 +12,7 @@ import time
 
 import pytest
 from disks import Disk, Submitter, load_module, loop_disk, scsi_disk, slow_disk
-from footprint import BPFTOOL, bpf_objects
+from footprint import BPFTOOL, bpf_objects, cpu_seconds
 from harness import WORKLOADS, Cgroup, Process, asp, defer, run, start_asp, wait_until
 
 MS = 10**6
@@ -325,9 +325,6 @@ def test_stacks_name_the_code_that_submitted():
 
 @pytest.mark.unsanitized
 def test_stacks_keep_to_the_budget_and_still_add_up():
-    def cpu_seconds():
-        return int(open(f"/proc/{tracer.pid}/schedstat").read().split()[0]) / 1e9
-
     def flood(seconds):
         end = time.monotonic() + seconds
         while time.monotonic() < end:
@@ -337,9 +334,9 @@ def test_stacks_keep_to_the_budget_and_still_add_up():
     io, before = Submitter(disk), disk.stat()
     tracer = trace(disk, "-p", io.pid, "--stacks", "--budget", 3)
     flood(1)
-    spent, start = cpu_seconds(), time.monotonic()
+    spent, start = cpu_seconds(tracer), time.monotonic()
     flood(2)
-    share = (cpu_seconds() - spent) / (time.monotonic() - start)
+    share = (cpu_seconds(tracer) - spent) / (time.monotonic() - start)
     result, reads = tracer.stop(), (disk.stat() - before)["reads"]
     assert share < 0.03 * 1.5
     assert totals(result, "disk") == {disk.name: reads}

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from footprint import helper_of
 from harness import Process, asp, run, start_asp, wait_until, workload
-from stack_tools import helper_of
 
 
 def heap_kib(process):

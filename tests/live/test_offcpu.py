@@ -9,6 +9,7 @@ import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
 import pytest
+from footprint import cpu_seconds
 from harness import IN_GUEST, PLACE, Process, asp, defer, run, start_asp, wait_until
 from pytest import approx
 from stack_tools import FLAMEGRAPH
@@ -170,9 +171,9 @@ def own_cpu_share(*args):
     target.send()
     tracer = trace("offcpu", target, *args)
     time.sleep(1)
-    start, ran_ns = time.monotonic_ns(), schedstat(tracer.pid)[0]
+    start, spent = time.monotonic(), cpu_seconds(tracer)
     time.sleep(1.5)
-    share = (schedstat(tracer.pid)[0] - ran_ns) / (time.monotonic_ns() - start)
+    share = (cpu_seconds(tracer) - spent) / (time.monotonic() - start)
     assert time_in(tracer.stop().rows("stacks"), "await_ball") > 0
     target.stop(signal.SIGKILL, status=None)
     return share

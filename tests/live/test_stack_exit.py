@@ -5,10 +5,10 @@ import signal
 import subprocess
 
 import pytest
-from footprint import bpf_exists, bpf_objects, is_in_state
+from footprint import bpf_exists, bpf_objects, helper_of, is_in_state
 from harness import ASP, WORKLOADS, Process, defer, state_of, temporary_directory, wait_until
 from mounts import OneFileFuse
-from stack_tools import EVERY_SLEEP, ask, helper_of, naps, ready, trace
+from stack_tools import EVERY_SLEEP, ask, naps, ready, trace
 
 
 def serve(content):

@@ -9,10 +9,11 @@ import threading
 from pathlib import Path
 
 import pytest
+from footprint import descriptors, helper_of
 from harness import (NOBODY, SPARE_DISK, WORKLOADS, Process, defer, run, start_asp, stopped,
                      temporary_directory, wait_until)
 from mounts import OneFileFuse, SilentFuse, mount
-from stack_tools import (EVERY_SLEEP, ask, assert_whole, helper_of, install, naps, ready, stacks,
+from stack_tools import (EVERY_SLEEP, ask, assert_whole, install, naps, ready, stacks,
                          stranded_threads, trace, trace_command, trace_unwatched)
 
 
@@ -389,19 +390,14 @@ def test_children_of_a_process_with_countless_mappings_take_bounded_memory():
     tracer.wait()
 
 
-def descriptors_of(pid):
-    return len(os.listdir(f"/proc/{pid}/fd"))
-
-
 def test_a_storm_of_new_programs_leaves_nothing_behind():
     """Each program is a file of its own, which asp holds on to and loads."""
     program = WORKLOADS / "stack_once"
     script = (f"read go; for i in $(seq 300); do (cp {program} $i; ./$i; rm $i) & "
               "[ $((i % 20)) = 0 ] && wait; done; echo over; read end; true")
     tracer = start_asp(*EVERY_SLEEP, "--", "sh", "-c", script, cwd=temporary_directory())
-    helper = helper_of(tracer)
-    descriptors = descriptors_of(helper)
+    before = descriptors(tracer)
     tracer.send()
     tracer.expect("over", stderr=True)
-    wait_until(lambda: descriptors_of(helper) <= descriptors + 5, "files to be let go")
+    wait_until(lambda: descriptors(tracer) <= before + 5, "files to be let go")
     assert stacks(tracer.wait(), "site_a")

@@ -6,7 +6,7 @@ import signal
 import time
 
 import totals
-from footprint import commands, map_bytes, status_bytes
+from footprint import commands, cpu_seconds, map_bytes, status_bytes
 from harness import ASP, Process, asp, temporary_directory, wait_until
 
 MB = 1 << 20
@@ -43,9 +43,6 @@ class Watched:
         self.began = time.monotonic()
         self.process = Process(ASP, *args, **options)
         self.resident = self.maps = 0
-
-    def cpu_seconds(self):
-        return time.clock_gettime(~self.process.pid << 3 | 2)
 
     def measure(self):
         with contextlib.suppress(IndexError, OSError):
@@ -88,16 +85,17 @@ class Tracer(Watched):
         wait_until(self._is_idle, "the first interval to end")
 
     def _is_idle(self):
-        before = self.cpu_seconds()
+        before = cpu_seconds(self.process)
         time.sleep(0.1)
-        return self.cpu_seconds() - before < 0.005
+        return cpu_seconds(self.process) - before < 0.005
 
     def start_of_load(self):
-        self._since = time.monotonic(), self.cpu_seconds()
+        self._since = time.monotonic(), cpu_seconds(self.process)
 
     def end_of_load(self):
         self.measure()
-        self.cpu_share = (self.cpu_seconds() - self._since[1]) / (time.monotonic() - self._since[0])
+        began, spent = self._since
+        self.cpu_share = (cpu_seconds(self.process) - spent) / (time.monotonic() - began)
 
     def stop(self):
         began = time.monotonic()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pytest
 from exposition import Metrics
-from footprint import map_bytes, status_bytes
+from footprint import descriptors, map_bytes, status_bytes
 from harness import Cgroup, asp, start_asp, workload
 from subjects import MB, MEMORY_LIMIT
 
@@ -27,8 +27,7 @@ class Sample(NamedTuple):
 
 
 def sample(process):
-    return Sample(status_bytes(process.pid, "VmRSS"), map_bytes(process.pid),
-                  len(os.listdir(f"/proc/{process.pid}/fd")))
+    return Sample(status_bytes(process.pid, "VmRSS"), map_bytes(process.pid), descriptors(process))
 
 
 def median(samples):

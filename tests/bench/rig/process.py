@@ -27,6 +27,24 @@ class BenchError(Exception):
     pass
 
 
+def cpu_ns_of(pid: int) -> int:
+    """From the clock that clock_getcpuclockid(3) names."""
+    return time.clock_gettime_ns(~pid << 3 | 2)
+
+
+def asp_processes(pid: int) -> list[int]:
+    """Those that run asp, among a process and its descendants."""
+    found = []
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        if os.path.samefile(f"/proc/{pid}/exe", ASP):
+            found.append(pid)
+    for children in Path(f"/proc/{pid}/task").glob("*/children"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            for child in children.read_text().split():
+                found += asp_processes(int(child))
+    return found
+
+
 class Process:
     """Killed, at the latest, when its benchmark ends. With talk=True it has pipes for ask()."""
 
@@ -85,8 +103,8 @@ class Process:
         _running.remove(self)
 
     def cpu_ns(self) -> int:
-        """Of all its threads, from the clock that clock_getcpuclockid(3) names."""
-        return time.clock_gettime_ns(~self.pid << 3 | 2)
+        """Of all its threads. That of asp includes its helpers'."""
+        return sum(map(cpu_ns_of, asp_processes(self.pid) if self.name == ASP.name else [self.pid]))
 
     def peak_resident_bytes(self) -> int:
         status = Path(f"/proc/{self.pid}/status").read_text()
