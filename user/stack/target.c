@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio_ext.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -63,7 +64,10 @@ FILE *target_read_proc(pid_t id, const char *name)
 	if (!file) {
 		target_close(fd);
 		errno = fd < 0 ? -fd : ENOMEM;
+		return NULL;
 	}
+	/* A read that is stuck must hold no lock: since glibc 2.38, exit() takes every stream's. */
+	__fsetlocking(file, FSETLOCKING_BYCALLER);
 	return file;
 }
 
