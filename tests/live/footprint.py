@@ -22,8 +22,12 @@ def commands():
     return re.findall(r"^  (\w+)  ", subprocess.check_output([ASP, "--help"], text=True), re.M)
 
 
+def status_number(pid, field):
+    return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
+
+
 def status_bytes(pid, field):
-    return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) << 10
+    return status_number(pid, field) << 10
 
 
 def helper_of(tracer):

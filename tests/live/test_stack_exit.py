@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import pytest
-from footprint import bpf_exists, bpf_objects, helper_of, is_in_state
+from footprint import bpf_exists, bpf_objects, helper_of, is_in_state, status_number
 from harness import ASP, WORKLOADS, Process, defer, state_of, temporary_directory, wait_until
 from mounts import OneFileFuse
 from stack_tools import EVERY_SLEEP, ask, naps, ready, trace
@@ -75,6 +75,12 @@ def test_helper_does_not_outlive_asp():
     ask(target, "three")
     assert naps(tracer.stop())
     wait_until(lambda: is_in_state(helper, "X"), "the helper to go")
+
+
+def test_helper_has_room_for_descriptors_from_the_start():
+    """Growing the table later would stall it for a grace period each time."""
+    tracer = trace(ready("stack_shapes"))
+    assert status_number(helper_of(tracer), "FDSize") == status_number(tracer.pid, "FDSize") > 64
 
 
 def test_asp_says_so_if_its_helper_is_killed():

@@ -1,20 +1,15 @@
 // SPDX-License-Identifier: MIT
 /* Keeps a session's collectors and takes them through their steps. */
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/param.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include "collect/lifeline.h"
 #include "collect/pmu/pmu.h"
 #include "collect/session_private.h"
 #include "collect/signals.h"
 #include "sys/cgroup.h"
-
-#define EXPECTED_DESCRIPTORS 8192
+#include "sys/descriptors.h"
 
 struct session *session_new(const struct run_opts *opts, const struct listener *listener)
 {
@@ -181,22 +176,6 @@ int session_source(struct session *session, const struct collector *source, void
 	return inherit_failure(session, session->current);
 }
 
-/* A descriptor per CPU and event soon passes the usual soft limit of 1,024. */
-static void make_room_for_descriptors(void)
-{
-	struct rlimit limit;
-	int fd;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit))
-		return;
-	limit.rlim_cur = limit.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &limit);
-	/* Once there are threads, each doubling of the table waits for an RCU grace period. */
-	fd = fcntl(STDERR_FILENO, F_DUPFD, (int)MIN(limit.rlim_cur, EXPECTED_DESCRIPTORS) - 1);
-	if (fd >= 0)
-		close(fd);
-}
-
 static int add_companion(struct session *session)
 {
 	int err = session_add(session, &pmu_companion, NULL);
@@ -221,7 +200,7 @@ int session_open(struct session *session)
 					    strerror(-err));
 	}
 	/* After the fork, which keeps its limits and signals, and before any other thread. */
-	make_room_for_descriptors();
+	descriptors_make_room();
 	err = signals_new(session->child.pid, &session->signals)
 		      ?: lifeline_new(session, &session->lifeline);
 	if (!err && session->opts->pmu)

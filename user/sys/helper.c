@@ -16,6 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "sys/descriptors.h"
 #include "util.h"
 
 /* Signals, since to asp-tsa a wait for one is idle, and a wait on a futex is for a lock. */
@@ -80,8 +81,9 @@ static int helper_main(void *unused)
 {
 	if (close_range(0, ~0U, CLOSE_RANGE_UNSHARE) || chdir("/"))
 		_exit(EXIT_FAILURE);
+	descriptors_make_room();
 	setpgid(0, 0); /* to outlive a kill of asp's group, and tidy up */
-	prctl(PR_SET_NAME, "asp-helper");
+	prctl(PR_SET_NAME, HELPER_NAME);
 	prctl(PR_SET_PDEATHSIG, ERRAND_SIGNAL);
 	answer(0);
 	while (getppid() == helper.parent) {
@@ -120,11 +122,19 @@ static int wait_for_answer(void)
 	while (sem_clockwait(&helper.done, CLOCK_MONOTONIC,
 			     (struct timespec[]){ clock_after(CLOCK_MONOTONIC, CHECK_NS) })) {
 		if (!helper.alive) {
-			warnx("cannot go on: its child process asp-helper was killed, or crashed");
+			warnx("cannot go on: its child process %s was killed, or crashed",
+			      HELPER_NAME);
 			_exit(EXIT_FAILURE);
 		}
 	}
 	return helper.result;
+}
+
+/* The PID of a helper that has died may be another's by now. */
+static void ring(void)
+{
+	if (helper.alive)
+		kill(helper.pid, ERRAND_SIGNAL);
 }
 
 /* Reaped here, the helper counts in what time(1) shows. One with a stuck thread is left to init. */
@@ -133,7 +143,7 @@ static void stop(void)
 	struct timespec until = clock_after(CLOCK_REALTIME, CHECK_NS);
 
 	helper.parent = -1;
-	kill(helper.pid, ERRAND_SIGNAL);
+	ring();
 	pthread_timedjoin_np(helper.host, NULL, &until);
 }
 
@@ -168,8 +178,7 @@ int helper_call(errand_fn errand, void *arg)
 		return err;
 	helper.arg = arg;
 	helper.errand = errand;
-	if (helper.alive)
-		kill(helper.pid, ERRAND_SIGNAL);
+	ring();
 	return wait_for_answer();
 }
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "analyze/triage/rules.h"
+#include "sys/helper.h"
 
 #define TIME(name)                                        \
 	{                                                 \
@@ -55,6 +56,8 @@ bool is_asp(const struct triage *triage, int pid, const char *comm)
 {
 	const char *own = run_fact(triage->whole, FACT_ASP_PID);
 
+	if (!strcmp(comm, HELPER_NAME))
+		return true;
 	return own ? strtol(own, NULL, 10) == pid : has_asp_name(triage, comm);
 }
 
