@@ -81,6 +81,8 @@ static int search_and_close(struct search *search, int root)
 	int dir_len = (strrchr(search->path, '/') ?: search->path) - search->path, fd = -ENOENT;
 	char path[PATH_MAX];
 
+	if (root < 0)
+		return root;
 	if (search->build_id[0]) {
 		snprintf(path, sizeof(path), DEBUG_ROOT "/.build-id/%.2s/%s.debug",
 			 search->build_id, search->build_id + 2);
@@ -91,7 +93,7 @@ static int search_and_close(struct search *search, int root)
 			 search->path, link_places[i].after, search->link);
 		fd = try_path(search, root, path);
 	}
-	target_close(root);
+	close(root);
 	return fd;
 }
 
