@@ -224,3 +224,14 @@ def test_the_child_that_asks_mounts_is_idle_between_questions(tmp_path):
     own = [row for row in rows if row["comm"].startswith("asp")]
     assert len({row["pid"] for row in own}) == 2
     assert sum(row["network_ns"] for row in own) < 100e6
+
+
+def test_a_comparison_leaves_out_asp_itself(tmp_path):
+    serve()
+    for command in "triage", "record":
+        asp(command, "--only", "use,tsa,offcpu", "--interval", "100ms", "--duration", "400ms",
+            "-o", tmp_path / f"{command}.asp")
+    result = asp("report", tmp_path / "triage.asp", tmp_path / "record.asp", "--format", "json")
+    names = {row["comm"] for row in result.rows("stacks") + result.rows("functions")}
+    names |= {row["subject"] for row in result.rows("metrics")}
+    assert "serve" in names and not [name for name in names if str(name).startswith("asp")]

@@ -176,6 +176,8 @@ static const struct example {
 	{ "", MADE_BY(7) THREAD(7, "executing_ns=10e9 disk_ns=5e9") },
 	{ "", MADE_BY(8) "tsa.threads pid=7 tid=7 comm=asp-helper executing_ns=10e9 disk_ns=5e9" },
 	{ "", MADE_BY(7) GROWS(4e6) "|" GROWS(4e6) "|" GROWS(4e6) },
+	{ "", MADE_BY(8) "tsa.threads pid=7 tid=7 comm=asp-statfs disk_ns=5e9" },
+	{ "", MADE_BY(8) "tsa.threads crowd=asp-helper comm=asp-helper disk_ns=5e9" },
 	{ "",
 	  MADE_BY(8) "offcpu.stacks pid=7 comm=asp frames=!fuse_statfs;!request_wait_answer time_ns=9e9" },
 };

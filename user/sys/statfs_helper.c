@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -22,6 +23,7 @@ static _Noreturn void serve(int socket)
 	struct pollfd request = { .fd = STDIN_FILENO, .events = POLLIN };
 	char path[PATH_MAX];
 
+	prctl(PR_SET_NAME, STATFS_HELPER_NAME);
 	/* Stuck, it must not hold asp's output or probes open. */
 	dup2(socket, STDIN_FILENO);
 	closefrom(STDIN_FILENO + 1);

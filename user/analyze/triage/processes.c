@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "analyze/own.h"
 #include "analyze/triage/rules.h"
-#include "sys/helper.h"
 
 #define TIME(name)                                        \
 	{                                                 \
@@ -54,11 +54,8 @@ static bool has_asp_name(const struct triage *triage, const char *comm)
 /* A recording that does not say which process made it leaves only the name to go by. */
 bool is_asp(const struct triage *triage, int pid, const char *comm)
 {
-	const char *own = run_fact(triage->whole, FACT_ASP_PID);
-
-	if (!strcmp(comm, HELPER_NAME))
-		return true;
-	return own ? strtol(own, NULL, 10) == pid : has_asp_name(triage, comm);
+	return run_made_by(triage->whole, pid, comm) ||
+	       (!run_fact(triage->whole, FACT_ASP_PID) && has_asp_name(triage, comm));
 }
 
 static int add_thread(const struct triage *triage, struct table *processes,
@@ -80,7 +77,7 @@ static int add_thread(const struct triage *triage, struct table *processes,
 
 	for (size_t col = COL_COPIED; col < ARRAY_SIZE(columns); col++)
 		cells[col] = cell_real(amount_at(threads, row, columns[col].name));
-	return crowd || (pid && !is_asp(triage, pid, comm)) ? table_add(processes, cells) : 0;
+	return (crowd || pid) && !is_asp(triage, pid, comm) ? table_add(processes, cells) : 0;
 }
 
 static bool waits_for_mount(const struct triage *triage, const struct stack *stack,
@@ -90,7 +87,7 @@ static bool waits_for_mount(const struct triage *triage, const struct stack *sta
 	if (!stack_find(stack, FRAME_KERNEL, FILESYSTEM_FRAMES) ||
 	    stack_find(stack, FRAME_KERNEL, "kthread"))
 		return false;
-	/* asp asks how full a mount is from a child, which it leaves behind if the mount hangs. */
+	/* In older recordings, the child that asks how full a mount is has asp's own name. */
 	return !(has_asp_name(triage, comm) && stack_find(stack, FRAME_KERNEL, "statfs"));
 }
 
