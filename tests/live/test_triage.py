@@ -192,6 +192,15 @@ def test_a_slow_disk(favoured):
     assert disk.name in first["evidence"]
 
 
+def test_brief_processes_that_each_wait_a_little(favoured):
+    loop = f"while :; do timeout 0.03 {WORKLOADS}/faults ledger; done"
+    home = favoured()
+    Process("sh", "-c", loop, cgroup=home).expect("ready")
+    tables = triage(favoured, "--cgroup", home.path, seconds=2)
+    first = expect_first(favoured, tables, "lock-contention", None, "update_ledger")
+    assert first["subject"] == "brief ledger processes"
+
+
 def test_a_hung_mount(favoured, tmp_path):
     SilentFuse(tmp_path / "hung")
     visitor = plant("visitor", tmp_path / "hung/file")

@@ -339,6 +339,27 @@ static void a_crowd_is_blamed_by_its_name(void **state)
 	expect_text(scene, "findings", "next", "asp-biolat --stacks --comm cc1 --duration 10");
 }
 
+#define BRIEF(pid, idle) THREAD(pid, "disk_ns=9e8 sleeping_ns=9e8 idle_ns=" #idle)
+
+static void brief_processes_are_judged_together_without_a_crowd(void **state)
+{
+	const char *scene = BRIEF(3, 0) BRIEF(2, 0) BRIEF(1, 0) BRIEF(7, 9e9) STACK(
+		"offcpu", "other;!io_schedule",
+		"time_ns=9e8") "offcpu.stacks pid=3 comm=app frames=main;load;!io_schedule time_ns=8e8";
+
+	expect_text(scene, "findings", "subject", "brief app processes");
+	expect_text(scene, "findings", "path", "main > load");
+	expect_text(scene, "summary", "load", "Bound by disk. Mean threads: 0.36 disk.");
+	expect_text(BRIEF(1, 0) BRIEF(2, 0) BRIEF(7, 9e9), "summary", "bound_by", "nothing");
+}
+
+static void a_crowd_does_not_get_the_neighbour_of_another(void **state)
+{
+	expect_text("tsa.threads crowd=cc1 comm=cc1 queued_ns=4e9\n"
+		    "runqlat.blame crowd=as comm=as holder_pid=8 holder_comm=hog time_ns=3e9",
+		    "findings", "subject", "brief cc1 processes");
+}
+
 static void a_lone_thread_names_its_process(void **state)
 {
 	expect_text("tsa.threads pid=7 tid=9 comm=worker executing_ns=10e9", "findings", "subject",
@@ -422,6 +443,8 @@ int main(void)
 		cmocka_unit_test(each_kind_is_found_and_its_near_miss_is_not),
 		cmocka_unit_test(the_path_is_that_of_the_wait_and_ends_where_libc_begins),
 		cmocka_unit_test(a_crowd_is_blamed_by_its_name),
+		cmocka_unit_test(brief_processes_are_judged_together_without_a_crowd),
+		cmocka_unit_test(a_crowd_does_not_get_the_neighbour_of_another),
 		cmocka_unit_test(a_lone_thread_names_its_process),
 		cmocka_unit_test(a_listener_without_an_owner_says_so),
 		cmocka_unit_test(the_next_command_can_be_pasted),

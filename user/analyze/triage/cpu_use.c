@@ -15,7 +15,7 @@ static double syscall_share(const struct triage *triage, const struct finding *f
 	for_each_row(row, stacks) {
 		const struct stack *stack = stack_at(stacks, row);
 
-		if (!finding_owns(finding, stacks, row))
+		if (!culprit_owns(triage, finding->pid, finding->crowd, stacks, row))
 			continue;
 		if (stack_find(stack, FRAME_KERNEL, "[kernel]"))
 			return NAN;

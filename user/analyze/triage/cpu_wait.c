@@ -62,13 +62,15 @@ static double queued_share(const struct triage *triage, double queued_ns, double
 	return fmin(share, queued_ns / triage->window_ns);
 }
 
-/* The row of the process that @pid waited for most; rows come in order of time. */
-static size_t find_holder(const struct table *blame, int pid)
+/* The row of the process that @victim waited for most; rows come in order of time. */
+static size_t find_holder(const struct triage *triage, const struct table *blame, size_t victim)
 {
+	const char *crowd = table_text(triage->processes, victim, "crowd");
+	int pid = id_at(triage->processes, victim, "pid");
 	size_t row = 0;
 
 	while (row < blame->nr_rows &&
-	       (id_at(blame, row, "pid") != pid || !id_at(blame, row, "holder_pid")))
+	       (!culprit_owns(triage, pid, crowd, blame, row) || !id_at(blame, row, "holder_pid")))
 		row++;
 	return row;
 }
@@ -79,7 +81,7 @@ static void check_victim(struct triage *triage, size_t row, double share)
 	double queued = amount_at(triage->processes, row, "queued_ns");
 	double busy = number_at(triage_table(triage, "use", "cpu"), 0, "utilization");
 	int pid = id_at(triage->processes, row, "pid");
-	size_t top = find_holder(blame, pid);
+	size_t top = find_holder(triage, blame, row);
 	double part = amount_at(blame, top, "time_ns") / queued;
 	int holder = part >= NEIGHBOUR_SHARE ? id_at(blame, top, "holder_pid") : pid;
 	struct finding *finding;

@@ -44,12 +44,6 @@ void finding_name_process(struct finding *finding, const char *comm)
 	finding_name(finding, "%s (%d)", comm, finding->pid);
 }
 
-bool finding_owns(const struct finding *finding, const struct table *stacks, size_t row)
-{
-	return id_at(stacks, row, "pid") == finding->pid &&
-	       (!finding->crowd || !strcmp(finding->crowd, text_at(stacks, row, "comm")));
-}
-
 /* With --tid, the main thread is not traced, so another lends its name. */
 void finding_name_by_pid(const struct triage *triage, struct finding *finding)
 {

@@ -50,7 +50,7 @@ static void say_top_lock(const struct triage *triage, struct finding *finding)
 	const struct table *locks = triage_table(triage, "tsa", "locks");
 	size_t row = row_with_id(locks, "pid", finding->pid);
 
-	if (row == locks->nr_rows)
+	if (row == locks->nr_rows || finding->crowd)
 		return;
 	finding_say(finding, " The lock at %s took %s", text_at(locks, row, "address"),
 		    DURATION(amount_at(locks, row, "wait_ns")));

@@ -55,7 +55,8 @@ const struct stack *path_find(const struct triage *triage, const struct finding 
 	for_each_row(row, stacks) {
 		const struct stack *stack = stack_at(stacks, row);
 
-		if (!finding_owns(finding, stacks, row) || !fits(stack, query->frames))
+		if (!culprit_owns(triage, finding->pid, finding->crowd, stacks, row) ||
+		    !fits(stack, query->frames))
 			continue;
 		if (!query->comm || !strcmp(query->comm, text_at(stacks, row, "comm")))
 			return stack;

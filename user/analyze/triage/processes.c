@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Each process's time by state, summed from its threads. Most rules start from here. */
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -17,8 +18,9 @@ enum {
 	COL_COMM,
 	COL_THREAD_COMM,
 	COL_THREADS,
+	COL_LIFE,
 	COL_STOPPED,
-	COL_FILESYSTEM,
+	COL_FILESYSTEM, /* from here on, brief processes pool them */
 	COL_PAGING,
 	COL_STORAGE,
 	COL_COPIED, /* from here on, as the threads have them */
@@ -30,6 +32,7 @@ static const struct column columns[] = {
 	[COL_COMM] = { "comm", NULL, TYPE_TEXT, .merge = MERGE_LAST },
 	[COL_THREAD_COMM] = { "thread_comm", NULL, TYPE_TEXT, .merge = MERGE_LAST },
 	[COL_THREADS] = { "threads", NULL, TYPE_INT, UNIT_COUNT, MERGE_SUM },
+	[COL_LIFE] = TIME("life_ns"),
 	[COL_STOPPED] = TIME("stopped_ns"),
 	[COL_FILESYSTEM] = TIME("filesystem_ns"),
 	[COL_PAGING] = TIME("paging_ns"),
@@ -58,6 +61,20 @@ bool is_asp(const struct triage *triage, int pid, const char *comm)
 	       (!run_fact(triage->whole, FACT_ASP_PID) && has_asp_name(triage, comm));
 }
 
+static double life_of(const struct table *threads, size_t row)
+{
+	static const char *const states[] = { "executing_ns", "runnable_ns", "swapping_ns",
+					      "sleeping_ns",  "lock_ns",     "idle_ns" };
+	double life = 0;
+
+	/* Without the time idle, a process that is seldom busy would pass for a brief one. */
+	if (table_column(threads, "idle_ns") < 0)
+		return 0;
+	for (size_t i = 0; i < ARRAY_SIZE(states); i++)
+		life += amount_at(threads, row, states[i]);
+	return life;
+}
+
 static int add_thread(const struct triage *triage, struct table *processes,
 		      const struct table *threads, size_t row)
 {
@@ -71,6 +88,7 @@ static int add_thread(const struct triage *triage, struct table *processes,
 		[COL_COMM] = cell_text(pid == id_at(threads, row, "tid") ? comm : NULL),
 		[COL_THREAD_COMM] = cell_text(comm),
 		[COL_THREADS] = cell_int(1),
+		[COL_LIFE] = cell_real(life_of(threads, row)),
 		[COL_PAGING] = cell_real(page_in + amount_at(threads, row, "swapping_ns")),
 		[COL_STORAGE] = cell_real(page_in + amount_at(threads, row, "disk_ns")),
 	};
@@ -114,21 +132,79 @@ static int add_wait(const struct triage *triage, struct table *processes,
 	return table_add(processes, cells);
 }
 
-struct table *processes_new(const struct triage *triage)
+/* Too brief to pass any threshold alone. The row stays, for findings that go by its PID. */
+static int pool_if_brief(struct triage *triage, size_t row)
+{
+	double life = process_time(triage, row, "life_ns");
+	int pid = id_at(triage->processes, row, "pid");
+	struct cell *own = triage->processes->rows[row];
+	struct cell cells[ARRAY_SIZE(columns)] = {
+		[COL_PID] = cell_int(0),
+		[COL_CROWD] = cell_text(process_comm(triage, row)),
+		[COL_THREAD_COMM] = cell_text(process_comm(triage, row)),
+	};
+
+	if (!pid || !(life > 0 && life < BRIEF_TIME))
+		return 0;
+	for (size_t col = COL_FILESYSTEM; col < ARRAY_SIZE(columns); col++) {
+		cells[col] = own[col];
+		own[col] = cell_real(0);
+	}
+	triage->brief_pids[triage->nr_brief++] = pid;
+	return table_add(triage->processes, cells);
+}
+
+static int by_pid(const void *a, const void *b)
+{
+	return *(const int *)a - *(const int *)b;
+}
+
+static int pool_brief(struct triage *triage)
+{
+	size_t nr = triage->processes->nr_rows;
+	int err = 0;
+
+	triage->brief_pids = calloc(nr + 1, sizeof(int));
+	if (!triage->brief_pids)
+		return -ENOMEM;
+	for (size_t row = 0; !err && row < nr; row++)
+		err = pool_if_brief(triage, row);
+	qsort(triage->brief_pids, triage->nr_brief, sizeof(int), by_pid);
+	return err;
+}
+
+int processes_gather(struct triage *triage)
 {
 	const struct table *threads = triage_table(triage, "tsa", "threads");
 	const struct table *stacks = triage_table(triage, "offcpu", "stacks");
-	struct table *processes = table_new(&(struct table_def){ TABLE_COLUMNS(columns) });
-	int err = !processes;
+	int err = 0;
 
+	triage->processes = table_new(&(struct table_def){ TABLE_COLUMNS(columns) });
+	if (!triage->processes)
+		return -ENOMEM;
 	for_each_row(row, threads)
-		err = err ?: add_thread(triage, processes, threads, row);
+		err = err ?: add_thread(triage, triage->processes, threads, row);
 	for_each_row(row, stacks)
-		err = err ?: add_wait(triage, processes, stacks, row);
-	if (!err)
-		return processes;
-	table_free(processes);
-	return NULL;
+		err = err ?: add_wait(triage, triage->processes, stacks, row);
+	return err ?: pool_brief(triage);
+}
+
+void processes_free(struct triage *triage)
+{
+	table_free(triage->processes);
+	free(triage->brief_pids);
+}
+
+bool culprit_owns(const struct triage *triage, int pid, const char *crowd,
+		  const struct table *table, size_t row)
+{
+	int owner = id_at(table, row, "pid");
+
+	if (!crowd)
+		return owner == pid;
+	return !strcmp(crowd, text_at(table, row, "comm")) &&
+	       (!owner ||
+		bsearch(&owner, triage->brief_pids, triage->nr_brief, sizeof(int), by_pid));
 }
 
 double process_time(const struct triage *triage, size_t row, const char *name)

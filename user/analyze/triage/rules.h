@@ -74,6 +74,8 @@ struct triage {
 	const struct run *intervals;
 	const struct run *whole;
 	struct table *processes; /* see processes.c */
+	int *brief_pids;         /* in order; their times are in the row of their name */
+	size_t nr_brief;
 	double window_ns;
 	double seconds;
 	bool targeted;
@@ -116,8 +118,6 @@ struct finding *finding_add(struct triage *triage, const struct finding *finding
 void finding_name_process(struct finding *finding, const char *comm);
 bool finding_has_culprit(const struct finding *finding);
 bool findings_share_culprit(const struct finding *a, const struct finding *b);
-/* Whether a row of stacks belongs to the process or the crowd that @finding blames. */
-bool finding_owns(const struct finding *finding, const struct table *stacks, size_t row);
 void finding_name_by_pid(const struct triage *triage, struct finding *finding);
 /* Rules run in the order of enum kind, so one can give way to an earlier one. */
 bool triage_has(const struct triage *triage, enum kind kind, int pid);
@@ -152,7 +152,11 @@ bool is_steady(const struct triage *triage, const struct table *table, size_t ro
 #define BYTES(value) quantity_of(value, UNIT_BYTES).text
 
 /* processes.c */
-struct table *processes_new(const struct triage *triage);
+int processes_gather(struct triage *triage);
+void processes_free(struct triage *triage);
+/* Whether a row belongs to process @pid, or else to the brief processes called @crowd. */
+bool culprit_owns(const struct triage *triage, int pid, const char *crowd,
+		  const struct table *table, size_t row);
 /* A column of the processes, over the window's length. */
 double process_time(const struct triage *triage, size_t row, const char *name);
 const char *process_comm(const struct triage *triage, size_t row);

@@ -7,6 +7,8 @@
 
 #define MIB (1024.0 * 1024)
 
+#define BRIEF_TIME 0.1 /* in all states: processes with less are judged together, by name */
+
 #define SATURATED_UTILIZATION 0.9
 #define SATURATED_WAITING_PER_CPU 0.25 /* threads */
 #define QUEUED_TIME 0.1

@@ -128,8 +128,7 @@ static int apply_rules(struct triage *triage)
 	triage->targeted = strcmp(run_fact(triage->whole, "target") ?: "all", "all") != 0;
 	triage->target_unseen = triage->targeted && triage_has_table(triage, "tsa", "threads") &&
 				!triage_table(triage, "tsa", "threads")->nr_rows;
-	triage->processes = processes_new(triage);
-	if (!triage->processes)
+	if (processes_gather(triage))
 		return -ENOMEM;
 	for (int kind = 0; triage->window_ns > 0 && kind < NR_KINDS; kind++)
 		triage->measured[kind] = kinds[kind].rule(triage) &&
@@ -147,7 +146,7 @@ struct run *triage_run(const struct run *run, char *const *command)
 		triage->intervals = run;
 		triage->whole = whole;
 		err = apply_rules(triage) ?: add_report(result, triage, command);
-		table_free(triage->processes);
+		processes_free(triage);
 	}
 	free(triage);
 	run_free(whole);
