@@ -111,6 +111,13 @@ def test_an_existing_file_is_overwritten_only_when_asked(tmp_path):
     assert "use" in tables(path)
 
 
+def test_a_misspelt_command_leaves_no_file_to_refuse_the_next_try(tmp_path):
+    record = "record", "--only", "use", "-o", tmp_path / "run.asp", "--"
+    assert "cannot run ture" in asp(*record, "ture", status=1).stderr
+    asp(*record, "false", status=1)
+    assert "use" in tables(tmp_path / "run.asp")
+
+
 def test_a_page_is_written_directly(tmp_path):
     path, server = tmp_path / "report.html", serve()
     path.write_text("precious")

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "cli/command.h"
 #include "cli/findings.h"
@@ -130,6 +131,9 @@ static int run(struct record *record)
 		status = EXIT_FAILURE;
 	if (output_close(&record->output))
 		status = EXIT_FAILURE;
+	/* A recording of nothing, as of a misspelt command, would only refuse the next try. */
+	if (status && !record->nr_intervals && record->output.created)
+		unlink(record->output.path);
 	say_what_was_kept(record);
 	return status ?: survey_exit_status(survey);
 }
