@@ -170,6 +170,21 @@ def test_a_deadlock_on_one_screen_with_progress(favoured):
     assert "] 0 of 1 s" in progress and progress.endswith("\r\033[K")
 
 
+def test_a_terminal_gets_the_screen_as_well_as_the_page(tmp_path):
+    terminal, far_end = pty.openpty()
+    defer(os.close, terminal)
+    defer(os.close, far_end)
+    brief = "--only", "use", "-o", tmp_path / "report.html", "50ms"
+    assert asp(*brief).stdout == ""
+    asp(*brief, stdout=far_end)
+    os.write(far_end, b"the end")
+    screen = b""
+    while not screen.endswith(b"the end"):
+        screen += os.read(terminal, 4096)
+    assert b"Trust: " in screen
+    assert (tmp_path / "report.html").read_text().startswith("<!DOCTYPE html>")
+
+
 def slow_down(favoured, disk, process, home):
     """Few reads, so that it waits for them and not for a CPU. On v2, `home` is its only cgroup."""
     device = (disk.sysfs / "dev").read_text().strip()

@@ -83,6 +83,19 @@ static int write_result(struct output *output, const struct survey *survey)
 			?: replay(output, survey->run, 0);
 }
 
+/* Whoever waited at a terminal should not have to open a file to learn the answer. */
+static void show_screen_too(const struct watch *watch)
+{
+	const struct survey *survey = &watch->survey;
+	struct output screen;
+
+	if (!watch->output.path || !watch->output.format->whole_run || !isatty(STDOUT_FILENO) ||
+	    output_open(&screen, survey->program, &(struct output_opts){}, false))
+		return;
+	findings_write(&screen, survey->run, survey->opts.target.command);
+	output_close(&screen);
+}
+
 static int run(struct watch *watch)
 {
 	struct survey *survey = &watch->survey;
@@ -100,6 +113,7 @@ static int run(struct watch *watch)
 	if (!status) {
 		show_notes(survey);
 		write_result(&watch->output, survey);
+		show_screen_too(watch);
 	}
 	err = output_close(&watch->output);
 	if (err && err != -EPIPE)
