@@ -10,6 +10,7 @@ import pytest
 
 from browser import Browser
 from harness import asp, start_asp, wait_until, workload
+from test_crowd import storm
 from test_record import commits
 from use_support import Ampere
 
@@ -410,3 +411,11 @@ def test_a_page_cut_short_says_so(browser, planted_page, tmp_path):
     browser.open(tmp_path / "cut.html")
     assert "cut short" in browser.each(".failure")[0]
     browser.problems.clear()
+
+
+def test_a_crowd_is_called_one(browser, tmp_path):
+    asp("record", "--only", "tsa,runqlat", "--budget", 0.1, "--interval", "1m",
+        "-o", tmp_path / "storm.html", "--", *storm(220))
+    browser.open(tmp_path / "storm.html")
+    assert ["crowd", "–", "true"] in [row[:3] for row in rows(browser, "#states")]
+    assert "true (crowd)" in browser.each("#run-queue option")

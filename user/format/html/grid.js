@@ -42,6 +42,8 @@ function drawCell(run, table, row, col) {
 
 	if (value === null && column.name === 'change' && row[columnOf(table, 'before')] === 0)
 		return el('b.rise', 'new');
+	if (column.name === 'pid' && row[columnOf(table, 'crowd')])
+		return el('span.muted', 'crowd');
 	if (value === null)
 		return el('span.muted', column.title !== '' && '–');
 	switch (column.type) {

@@ -139,10 +139,10 @@ function recordsOf(table, range = ALL_TIME) {
  */
 function rowLabel(table, row, cols = indexesOf(table.columns, column => column.merge === 'key')) {
 	const cell = name => cols.includes(columnOf(table, name)) ? row[columnOf(table, name)] : null;
-	const others = cols.filter(col => !['comm', 'pid', 'tid'].includes(table.columns[col].name) &&
+	const others = cols.filter(col => !['comm', 'pid', 'tid', 'crowd'].includes(table.columns[col].name) &&
 		row[col] !== null).map(col =>
 		table.columns[col].type === 'text' ? row[col] : `${table.columns[col].name} ${row[col]}`);
-	const ids = [cell('pid'), cell('tid')].filter(id => id !== null).join('/');
+	const ids = cell('crowd') ? '(crowd)' : [cell('pid'), cell('tid')].filter(id => id !== null).join('/');
 
 	return [row[columnOf(table, 'comm')], ids, ...others].filter(Boolean).join(' ');
 }
