@@ -22,6 +22,8 @@
 #define CPUS(busy, waiting)                      \
 	"use.cpu cpus=4 utilization=" #busy "\n" \
 	"use.resources resource=cpu saturation=" #waiting "\n"
+#define POOL(times) \
+	THREAD(1, times) THREAD(2, times) THREAD(3, times) THREAD(4, times) THREAD(5, times)
 #define BLAME "runqlat.blame pid=7 holder_pid=8 holder_comm=hog time_ns=4e9\n"
 #define STACK(collector, frames, weight) \
 	collector ".stacks pid=7 comm=app frames=" frames " " weight "\n"
@@ -79,6 +81,9 @@ static const struct example {
 	{ "", THREAD(7, "executing_ns=1e9") METRIC("ipc", 0.1) },
 	{ "lock-contention:7", THREAD(7, "lock_ns=3e9") },
 	{ "", THREAD(7, "lock_ns=2e9") },
+	{ "lock-contention:7", POOL("lock_ns=7e8") THREAD(7, "lock_ns=2e9") },
+	{ "", POOL("lock_ns=9e8") },
+	{ "", POOL("lock_ns=2.1e9 executing_ns=8.9e9") },
 	{ "",
 	  THREAD(7,
 		 "lock_ns=3e9 executing_ns=7e9") "tsa.threads pid=7 tid=9 comm=b executing_ns=8e9" },
@@ -96,6 +101,8 @@ static const struct example {
 		  ";!do_signal_stop", 1.8e9) },
 	{ "disk-wait:7", THREAD(7, "disk_ns=2.1e9") },
 	{ "", THREAD(7, "disk_ns=1.9e9") },
+	{ "disk-wait:7", POOL("disk_ns=7e8") THREAD(7, "disk_ns=1.9e9") },
+	{ "", POOL("disk_ns=9e8") },
 	{ "disk-wait:0", "use.disks disk=sda utilization=0.95 wait_ns=2e7" },
 	{ "", "use.disks disk=nvme0n1 utilization=1 wait_ns=2e5" },
 	{ "filesystem-wait:7",

@@ -31,8 +31,8 @@ bool find_cpu_throttled(struct triage *triage)
 	if (!triage->nr_found[CPU_THROTTLED] &&
 	    column_total(processes, "throttled_ns") / triage->window_ns >= THROTTLED_TIME) {
 		add_throttled(triage, row_with_most(processes, "throttled_ns"));
-		finding_say(triage->found[CPU_THROTTLED], " All processes together lost %s.",
-			    DURATION(column_total(processes, "throttled_ns")));
+		finding_say_total(triage->found[CPU_THROTTLED],
+				  column_total(processes, "throttled_ns"));
 	}
 	return triage_has_table(triage, "tsa", "threads");
 }

@@ -44,6 +44,11 @@ void finding_name_process(struct finding *finding, const char *comm)
 	finding_name(finding, "%s (%d)", comm, finding->pid);
 }
 
+void finding_say_total(struct finding *finding, double time_ns)
+{
+	finding_say(finding, " All processes together lost %s.", DURATION(time_ns));
+}
+
 /* With --tid, the main thread is not traced, so another lends its name. */
 void finding_name_by_pid(const struct triage *triage, struct finding *finding)
 {

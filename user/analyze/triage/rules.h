@@ -116,6 +116,8 @@ struct finding *finding_add(struct triage *triage, const struct finding *finding
 #define finding_say(finding, ...) \
 	text_append((finding)->evidence, sizeof((finding)->evidence), __VA_ARGS__)
 void finding_name_process(struct finding *finding, const char *comm);
+/* For a wait that is spread over many processes, of which @finding names the worst. */
+void finding_say_total(struct finding *finding, double time_ns);
 bool finding_has_culprit(const struct finding *finding);
 bool findings_share_culprit(const struct finding *a, const struct finding *b);
 void finding_name_by_pid(const struct triage *triage, struct finding *finding);

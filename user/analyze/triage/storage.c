@@ -78,29 +78,45 @@ static void find_swamped_disks(struct triage *triage, const struct table *disks)
 	}
 }
 
+static double disk_time(const struct triage *triage, size_t row)
+{
+	return fmax(process_time(triage, row, "storage_ns") -
+			    process_time(triage, row, "filesystem_ns"),
+		    0);
+}
+
+static struct finding *add_disk_wait(struct triage *triage, size_t row, const struct table *disks)
+{
+	size_t disk = likely_disk(triage, disks);
+	struct finding *finding = process_add_wait(
+		triage, row,
+		(struct finding){ DISK_WAIT, WAITING, .path = { "offcpu", .frames = DISK_FRAMES },
+				  .tool = "asp-biolat --stacks" },
+		"storage_ns", "waiting for disks");
+
+	if (disk < disks->nr_rows) {
+		finding_say(finding, " ");
+		say_disk(finding, disks, disk);
+	}
+	return finding;
+}
+
 bool find_disk_wait(struct triage *triage)
 {
 	const struct table *disks = triage_table(triage, "use", "disks");
-	size_t disk = likely_disk(triage, disks);
+	double total = 0;
+	size_t top = 0;
 
 	for_each_row(row, triage->processes) {
-		double waited = process_time(triage, row, "storage_ns") -
-				process_time(triage, row, "filesystem_ns");
-		struct finding *finding;
+		double waited = disk_time(triage, row);
 
-		if (!(waited >= STORAGE_TIME))
-			continue;
-		finding = process_add_wait(
-			triage, row,
-			(struct finding){ DISK_WAIT, WAITING,
-					  .path = { "offcpu", .frames = DISK_FRAMES },
-					  .tool = "asp-biolat --stacks" },
-			"storage_ns", "waiting for disks");
-		if (disk < disks->nr_rows) {
-			finding_say(finding, " ");
-			say_disk(finding, disks, disk);
-		}
+		total += waited;
+		top = waited > disk_time(triage, top) ? row : top;
+		if (waited >= STORAGE_TIME)
+			add_disk_wait(triage, row, disks);
 	}
+	if (!triage->nr_found[DISK_WAIT] && total >= SPREAD_TIME)
+		finding_say_total(add_disk_wait(triage, top, disks), total * triage->window_ns);
 	if (!triage->nr_found[DISK_WAIT])
 		find_swamped_disks(triage, disks);
 	return triage_has_table(triage, "tsa", "threads") || disks->nr_rows;

@@ -7,7 +7,8 @@
 
 #define MIB (1024.0 * 1024)
 
-#define BRIEF_TIME 0.1 /* in all states: processes with less are judged together, by name */
+#define BRIEF_TIME 0.1  /* in all states: processes with less are judged together, by name */
+#define SPREAD_TIME 0.5 /* for disks or for locks, where no one process waits enough */
 
 #define SATURATED_UTILIZATION 0.9
 #define SATURATED_WAITING_PER_CPU 0.25 /* threads */
