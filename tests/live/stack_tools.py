@@ -41,11 +41,6 @@ def container(directory, script):
                    f"mount -t tmpfs none {directory} && cd {directory} && {script}")
 
 
-def inner_process(outer):
-    with open(f"/proc/{outer.pid}/task/{outer.pid}/children") as children:
-        return int(children.read())
-
-
 def stranded_threads(tracer):
     """The helper's threads but its first. One of them may be no more than idle."""
     return len(os.listdir(f"/proc/{helper_of(tracer)}/task")) - 1

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import ASP, Cgroup, Process, asp, start_asp, wait_until, workload
+from harness import ASP, Cgroup, Process, asp, only_child, start_asp, wait_until, workload
 from network import (IPPROTO_MPTCP, Peer, abort, accept, accept_queued, close, connect,
                      connect_many, hand_on, listen, local_port, queue_length)
 
@@ -242,8 +242,7 @@ def test_an_owner_outside_the_pid_namespace_has_no_pid():
     tracer.expect("Tracing", stderr=True)
     server(listen, 4001)
     wait_until(lambda: '"port":4001' in tracer.out.text())
-    (inner,) = Path(f"/proc/{tracer.pid}/task/{tracer.pid}/children").read_text().split()
-    Process("kill", inner).wait()
+    Process("kill", only_child(tracer.pid)).wait()
     rows = server.rows(tracer.wait(), "listeners")
     assert {(row["port"], row["pid"]) for row in rows} == {(4000, None), (4001, None)}
 

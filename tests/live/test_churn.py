@@ -1,18 +1,12 @@
 # SPDX-License-Identifier: MIT
 """A run that never ends lets go of what it no longer needs."""
 import gzip
-import re
 import signal
-from pathlib import Path
 
 import pytest
 
-from footprint import helper_of
+from footprint import helper_of, status_bytes
 from harness import Process, asp, run, start_asp, wait_until, workload
-
-
-def heap_kib(process):
-    return int(re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[0])
 
 
 def held_programs(process):
@@ -27,9 +21,9 @@ def test_ever_new_stacks_take_no_more_memory(tmp_path):
     tracer = start_asp("offcpu", "--exact", "--interval", "100ms", "-p", churn.pid, "-o", path)
     first = int(churn.expect("stacks").split()[1])
     churn.expect(f"stacks {first + 15000}")
-    before = heap_kib(tracer)
+    before = status_bytes(tracer.pid, "RssAnon")
     churn.expect(f"stacks {first + 35000}")
-    assert heap_kib(tracer) - before < 4096
+    assert status_bytes(tracer.pid, "RssAnon") - before < 4 << 20
     tracer.stop()
     assert gzip.open(path).read().count(b'"type":"stack"') > 15000
 

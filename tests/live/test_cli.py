@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import ASP, WORKLOADS, Process, asp, run, start_asp, wait_until
+from harness import ASP, WORKLOADS, Process, asp, only_child, run, start_asp, state_of, wait_until
 from waits import LAST_CPU, ready, threads_of, time_in
 
 
@@ -173,9 +173,9 @@ def test_a_signal_during_start_up_keeps_the_command_from_running(tmp_path):
     os.mkfifo(tmp_path / "out")
     tracer = Process(ASP, "runqlat", "-o", "out", "--", "touch", "ran", cwd=tmp_path)
     wait_until(lambda: len(threads_of(tracer.pid)) > 1, "it to watch for signals")
-    child = int(Path(f"/proc/{tracer.pid}/task/{tracer.pid}/children").read_text())
+    child = only_child(tracer.pid)
     tracer.send_signal(signal.SIGTERM)
-    wait_until(lambda: "zombie" in Path(f"/proc/{child}/status").read_text(), "the command to end")
+    wait_until(lambda: state_of(child) == "Z", "the command to end")
     assert (tmp_path / "out").read_text() == ""
     assert "a signal came before touch could start" in tracer.wait(status=1).stderr
     assert not (tmp_path / "ran").exists()

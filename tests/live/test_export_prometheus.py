@@ -9,12 +9,11 @@ import statistics
 import time
 import urllib.parse
 import urllib.request
-from pathlib import Path
 
 import pytest
 from disks import loop_disk
 from exposition import CAPABILITIES, Exporter
-from harness import ASP, ROOT, Process, run, temporary_directory, wait_until
+from harness import ASP, ROOT, Process, only_child, run, temporary_directory, wait_until
 from network import Peer, abort, accept, connect, listen, receive, send
 
 UNIT = ROOT / "deploy/asp-export.service"
@@ -125,8 +124,7 @@ def test_metrics_are_those_promised_and_the_unit_allows_their_system_calls():
     assert set(re.findall(r"\$labels\.(\w+)", rules)) <= {
         label for _, labels in metrics.samples for label, _ in labels}
 
-    tracer = exporter.process.pid
-    os.kill(int(Path(f"/proc/{tracer}/task/{tracer}/children").read_text()), signal.SIGTERM)
+    os.kill(only_child(exporter.process.pid), signal.SIGTERM)
     exporter.process.wait()
     made = set(re.findall(r"^(\w+)$", calls.read_text(), re.M)) - {"syscall", "total"}
     assert "bpf" in made

@@ -9,7 +9,7 @@ import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
 import pytest
-from footprint import cpu_seconds
+from footprint import cpu_seconds, status_bytes
 from harness import IN_GUEST, PLACE, Process, asp, defer, run, start_asp, wait_until
 from pytest import approx
 from stack_tools import FLAMEGRAPH
@@ -300,5 +300,4 @@ def test_stock_redis_has_whole_stacks_and_a_flame_graph(tmp_path):
 def test_one_process_takes_under_64_mb():
     tracer = trace("offcpu", ready("slow-rally", 0), "--interval", "100ms")
     tracer.expect("{")
-    peak_kb = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{tracer.pid}/status").read_text())[1]
-    assert int(peak_kb) < 64 * 1024
+    assert status_bytes(tracer.pid, "VmHWM") < 64 << 20

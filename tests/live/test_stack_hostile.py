@@ -9,7 +9,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from footprint import descriptors, helper_of
+from footprint import descriptors, helper_of, status_bytes
 from harness import (NOBODY, SPARE_DISK, WORKLOADS, Process, defer, run, start_asp, stopped,
                      temporary_directory, wait_until)
 from mounts import OneFileFuse, SilentFuse, mount
@@ -376,17 +376,13 @@ def test_file_system_that_does_not_answer():
     assert_whole(stacks(result, "third", comm="stack_shapes"), "main", "serve")
 
 
-def peak_megabytes(process):
-    return int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) >> 10
-
-
 @pytest.mark.unsanitized
 def test_children_of_a_process_with_countless_mappings_take_bounded_memory():
     tracer = start_asp(*EVERY_SLEEP, "--interval", "100ms", "--", WORKLOADS / "stack_loader")
-    before = peak_megabytes(tracer)
+    before = status_bytes(tracer.pid, "VmHWM")
     tracer.send("swarm\njit")
     wait_until(lambda: '"enter_jit"' in tracer.out.text(), "a stack from after the forks")
-    assert peak_megabytes(tracer) - before < 128
+    assert status_bytes(tracer.pid, "VmHWM") - before < 128 << 20
     tracer.wait()
 
 

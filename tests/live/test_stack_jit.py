@@ -3,8 +3,8 @@
 import os
 
 import pytest
-from harness import NOBODY, Process, stopped, temporary_directory, wait_until
-from stack_tools import ask, assert_whole, inner_process, install, naps, trace
+from harness import NOBODY, Process, only_child, stopped, temporary_directory, wait_until
+from stack_tools import ask, assert_whole, install, naps, trace
 
 
 class Runtime:
@@ -18,7 +18,7 @@ class Runtime:
                   f"exec setpriv --reuid={uid} --regid={uid} --clear-groups /tmp/{name}")
         self.process = Process("unshare", "--pid", "--fork", "--mount", "sh", "-c", script)
         self.code = int(self.process.expect("ready").split()[1], 16)
-        self.pid = inner_process(self.process)
+        self.pid = only_child(self.process.pid)
 
     def entry(self, name):
         return f"{self.code:x} 20 {name}"

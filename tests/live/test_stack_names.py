@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import (ASP, NOBODY, WORKLOADS, Cgroup, Process, defer, run, start_asp, stopped,
-                     temporary_directory, wait_until)
-from stack_tools import (EVERY_SLEEP, ask, assert_whole, container, inner_process, install, naps,
-                         ready, stacks, trace, trace_command, trace_unwatched)
+from harness import (ASP, NOBODY, WORKLOADS, Cgroup, Process, defer, only_child, run, start_asp,
+                     stopped, temporary_directory, wait_until)
+from stack_tools import (EVERY_SLEEP, ask, assert_whole, container, install, naps, ready, stacks,
+                         trace, trace_command, trace_unwatched)
 
 A, B = WORKLOADS / "stack_once", WORKLOADS / "stack_once-b"
 PLUGIN_A, PLUGIN_B = "libstack_plugin.so", "libstack_plugin-b.so"
@@ -136,7 +136,7 @@ def test_container_whose_path_is_another_file_outside(outside):
         install("stack_loader", path)
     target = container(path.parent, f"cp {WORKLOADS}/stack_shapes server && exec {path}")
     target.expect("ready")
-    tracer = start_asp(*EVERY_SLEEP, "-p", inner_process(target))
+    tracer = start_asp(*EVERY_SLEEP, "-p", only_child(target.pid))
     with stopped(tracer):
         ask(target, "three")
         target.wait()  # and the container is gone, with its files

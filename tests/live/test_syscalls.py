@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import WORKLOADS, Cgroup, Process, asp, run, start_asp, wait_until
+from harness import WORKLOADS, Cgroup, Process, asp, run, start_asp, state_of, wait_until
 
 PROGRAM = WORKLOADS / "syscalls"
 
@@ -117,7 +117,7 @@ def test_latency_is_what_the_caller_saw():
 @pytest.mark.matrix
 def test_calls_open_at_either_end_are_clipped_to_the_window():
     def asleep(process):
-        return ") S " in Path(f"/proc/{process.pid}/stat").read_text()
+        return state_of(process.pid) == "S"
 
     woken, hung = Process("cat"), Process("cat")
     for process in woken, hung:

@@ -5,16 +5,11 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import WORKLOADS, Cgroup, Process, asp, defer, run, start_asp, wait_until
+from harness import WORKLOADS, Cgroup, Process, asp, defer, only_child, run, start_asp, wait_until
 from waits import LAST_CPU, play, ready, threads_of, time_in, trace
 
 UNSHARE = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
 CONTAINER = "0123456789abcdef" * 4
-
-
-def only_child(pid):
-    (child,) = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return int(child)
 
 
 def contained(mode, *args, under=UNSHARE):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from harness import start_asp, workload
+from harness import only_child, start_asp, workload
 from tsa_support import by_name, plant, tsa, wait_until_asleep
 
 
@@ -44,7 +44,7 @@ def test_tsa_names_deadlocks_older_than_the_trace_and_nothing_else():
 def test_tsa_names_a_deadlock_that_forms_in_a_deeper_pid_namespace():
     tracer = start_asp("tsa", "--locks", "--comm", "lock_users", "--format", "json")
     process, wanted = ring("ring", 2, under=["unshare", "--pid", "--fork"])
-    pid = int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text())
+    pid = only_child(process.pid)
     wait_until_asleep(pid)
     rows = tracer.stop().rows("deadlocks")
 

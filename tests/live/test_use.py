@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from disks import slow_disk
-from harness import (ASP, SPARE_DISK, WORKLOADS, Cgroup, asp, defer, run, start_asp,
+from harness import (ASP, SPARE_DISK, WORKLOADS, Cgroup, asp, defer, run, start_asp, state_of,
                      wait_until, workload)
 from mounts import SilentFuse, mount
 from pytest import approx
@@ -152,7 +152,7 @@ def test_a_process_whose_main_thread_has_exited_still_has_its_memory():
     process = hog()
     have(process, "grow 64")
     process.send("handover 0")
-    wait_until(lambda: ") Z" in Path(f"/proc/{process.pid}/stat").read_text(), "main to exit")
+    wait_until(lambda: state_of(process.pid) == "Z", "main to exit")
     row = finish(start_use("-p", process.pid)).one("processes")
     assert row["rss_bytes"] == approx(64 * MIB, abs=8 * MIB)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from harness import Process, defer, run, temporary_directory, wait_until
+from harness import Process, defer, run, state_of, temporary_directory, wait_until
 from pytest import approx
 from use_support import Tables, start_use
 
@@ -34,7 +34,7 @@ def start_paused(*argv):
         return int(status.split("SigCgt:")[1].split()[0], 16) >> (signal.SIGALRM - 1) & 1
 
     process = Process(*argv, env={"LC_ALL": "C"})
-    wait_until(lambda: has_handler() and ") S " in Path(f"/proc/{process.pid}/stat").read_text())
+    wait_until(lambda: has_handler() and state_of(process.pid) == "S")
     return process
 
 

@@ -190,6 +190,11 @@ def state_of(pid):
         return stat.read().rpartition(")")[2].split()[0]
 
 
+def only_child(pid):
+    with open(f"/proc/{pid}/task/{pid}/children") as children:
+        return int(children.read())
+
+
 @contextlib.contextmanager
 def stopped(process):
     """Holds a process still: asp, say, so that it sees what happens only once it is over."""
