@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -10,6 +11,8 @@
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(fmt, args) __attribute__((format(printf, fmt, args)))
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 #define NSEC_PER_USEC 1000ULL
 #define NSEC_PER_MSEC 1000000ULL
@@ -36,15 +39,28 @@ static inline struct timespec clock_after(clockid_t clock, uint64_t delay_ns)
 	return (struct timespec){ end_ns / NSEC_PER_SEC, end_ns % NSEC_PER_SEC };
 }
 
+/* Not MIN() and MAX(), so that NaN gives @low. */
+static inline double clamp(double value, double low, double high)
+{
+	return fmin(fmax(value, low), high);
+}
+
+/* In a function whose parameters end with @format and "...", prints those into @text. */
+#define text_format_args(text, size, format)          \
+	do {                                          \
+		va_list _args;                        \
+                                                      \
+		va_start(_args, format);              \
+		vsnprintf(text, size, format, _args); \
+		va_end(_args);                        \
+	} while (0)
+
 /* Adds to the string in @text as much as fits in @size. */
 PRINTF_LIKE(3, 4) static inline void text_append(char *text, size_t size, const char *format, ...)
 {
 	size_t used = strlen(text);
-	va_list args;
 
-	va_start(args, format);
-	vsnprintf(text + used, size - used, format, args);
-	va_end(args);
+	text_format_args(text + used, size - used, format);
 }
 
 /* Whether @word is one of the comma-separated words in @list, which may be NULL. */
@@ -58,6 +74,14 @@ static inline bool list_has(const char *list, const char *word)
 		list += length + !!list[length];
 	}
 	return false;
+}
+
+/* Whether @path is @dir, or lies below it. */
+static inline bool path_is_within(const char *path, const char *dir)
+{
+	size_t length = strlen(dir);
+
+	return !strncmp(path, dir, length) && (!path[length] || path[length] == '/');
 }
 
 /* Spreads keys that differ little, such as addresses, over the slots of a table of 2^@bits. */

@@ -3,7 +3,6 @@
 #include "cli/option_value.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -13,11 +12,7 @@
 
 PRINTF_LIKE(2, 3) static bool expect(struct expectation *expected, const char *fmt, ...)
 {
-	va_list args;
-
-	va_start(args, fmt);
-	vsnprintf(expected->text, sizeof(expected->text), fmt, args);
-	va_end(args);
+	text_format_args(expected->text, sizeof(expected->text), fmt);
 	return false;
 }
 

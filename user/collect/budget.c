@@ -18,11 +18,6 @@
 #define MIN_SLOWDOWN 0.25
 #define MAX_SLOWDOWN 64
 
-static double clamp(double value, double low, double high)
-{
-	return fmin(fmax(value, low), high);
-}
-
 void budget_init(struct budget *budget, double share, struct spending now)
 {
 	*budget = (struct budget){

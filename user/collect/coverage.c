@@ -2,7 +2,6 @@
 #include "collect/coverage.h"
 
 #include <errno.h>
-#include <stdio.h>
 
 #include "model/units.h"
 #include "util.h"

@@ -19,7 +19,6 @@ enum {
 	COL_RUNS,
 	COL_JOB,
 	COL_RUNG,
-	NR_COMMAND_COLUMNS
 };
 
 static const struct column command_columns[] = {

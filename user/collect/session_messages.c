@@ -2,22 +2,12 @@
 /* What collectors have to say besides their tables: failures, hints, losses and verdicts. */
 #include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "collect/session_private.h"
 
 /* A storm of short-lived processes must not bury the result in advice. */
 #define MAX_HINTS 16
-
-#define format_message(buffer, fmt)                         \
-	do {                                                \
-		va_list args;                               \
-                                                            \
-		va_start(args, fmt);                        \
-		vsnprintf(buffer, MESSAGE_SIZE, fmt, args); \
-		va_end(args);                               \
-	} while (0)
 
 static char *error_buffer(struct session *session)
 {
@@ -26,13 +16,13 @@ static char *error_buffer(struct session *session)
 
 int session_fail(struct session *session, int err, const char *fmt, ...)
 {
-	format_message(error_buffer(session), fmt);
+	text_format_args(error_buffer(session), MESSAGE_SIZE, fmt);
 	return err;
 }
 
 int session_misuse(struct session *session, const char *fmt, ...)
 {
-	format_message(error_buffer(session), fmt);
+	text_format_args(error_buffer(session), MESSAGE_SIZE, fmt);
 	session->misused = true;
 	return -EINVAL;
 }
@@ -54,7 +44,7 @@ void session_hint(struct session *session, const char *fmt, ...)
 
 	if (known == MAX_HINTS || !session->listener->hint)
 		return;
-	format_message(text, fmt);
+	text_format_args(text, MESSAGE_SIZE, fmt);
 	if (!counts_add(&session->hints, text, 1) && session->hints.nr > known)
 		session->listener->hint(session->listener->ctx, session->hints.items[known].name);
 }
@@ -69,7 +59,7 @@ void session_rung(struct session *session, const char *job, const char *rung)
 
 void session_verdict(struct session *session, const char *fmt, ...)
 {
-	format_message(session->current->verdict, fmt);
+	text_format_args(session->current->verdict, MESSAGE_SIZE, fmt);
 }
 
 int session_lost(struct session *session, const char *cause, uint64_t count)

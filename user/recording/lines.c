@@ -15,7 +15,6 @@
 #define CHUNK (64 << 10)
 /* Recordings expand about tenfold. A gzip bomb expands a thousandfold. */
 #define MAX_EXPANSION 250
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static int explain(struct lines *lines, int err)
 {

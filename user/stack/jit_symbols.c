@@ -8,9 +8,10 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "util.h"
+
 #define MAX_UNSORTED 512
 #define MAX_OVERLAPS 4096
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* Reads a number and the blanks after it. The text has no terminator, so strtoull() is out. */
 static bool read_hex(const char **text, const char *end, uint64_t *value)

@@ -9,6 +9,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "sys/sysfs.h"
+
 #define STAT_START_TIME_FIELD 22
 
 /* Reads the start of a file as a string, and closes it. */
@@ -32,8 +34,7 @@ static pid_t proc_number(pid_t id)
 	char text[512] = "", path[64], *field;
 	int pidfd, err;
 
-	if (readlink("/proc/self", text, sizeof(text) - 1) > 0 &&
-	    strtol(text, NULL, 10) == getpid())
+	if (procfs_is_ours())
 		return id;
 	pidfd = syscall(SYS_pidfd_open, id, 0);
 	if (pidfd < 0)

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <math.h>
 
-#include "sys/helper.h"
 #include "sys/pseudofs.h"
 
 #define MAX_MAPS 512
@@ -50,7 +49,7 @@ int footprint_read(struct footprint *footprint)
 		return -ENOMEM;
 	dir = opendir("/proc/self/fdinfo");
 	*footprint = (struct footprint){
-		.cpu_ns = (double)(clock_ns(CLOCK_PROCESS_CPUTIME_ID) + helper_cpu_ns()),
+		.cpu_ns = (double)clock_ns(CLOCK_PROCESS_CPUTIME_ID),
 		.resident_bytes =
 			1024 * pseudofs_field(pseudofs_text_once(fs, "/proc/self/status"), "VmRSS"),
 		.nr_fds = dir ? -1 : NAN, /* the listing's own does not count */

@@ -1,17 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "sys/problem.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 int problem_set(struct problem *problem, int err, const char *fmt, ...)
 {
 	struct problem next;
-	va_list args;
 
-	va_start(args, fmt);
-	vsnprintf(next.text, sizeof(next.text), fmt, args);
-	va_end(args);
+	text_format_args(next.text, sizeof(next.text), fmt);
 	*problem = next;
 	return err;
 }

@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <math.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -15,15 +14,6 @@
 
 #define FIRST_SIZE (16 << 10)
 #define MAX_SIZE (256 << 20)
-
-#define format_path(path, fmt)                            \
-	do {                                              \
-		va_list args;                             \
-                                                          \
-		va_start(args, fmt);                      \
-		vsnprintf(path, sizeof(path), fmt, args); \
-		va_end(args);                             \
-	} while (0)
 
 struct file {
 	UT_hash_handle hh;
@@ -132,7 +122,7 @@ char *pseudofs_text(struct pseudofs *fs, const char *fmt, ...)
 	bool kept;
 	int fd;
 
-	format_path(path, fmt);
+	text_format_args(path, sizeof(path), fmt);
 	fd = open_kept(fs, path, &kept);
 	return read_text(fs, fd, kept);
 }
@@ -142,7 +132,7 @@ char *pseudofs_text_once(struct pseudofs *fs, const char *fmt, ...)
 	char path[PATH_MAX];
 	int fd;
 
-	format_path(path, fmt);
+	text_format_args(path, sizeof(path), fmt);
 	fd = open(path, O_RDONLY | O_CLOEXEC);
 	return fd < 0 ? NULL : read_text(fs, fd, false);
 }
@@ -154,7 +144,7 @@ double pseudofs_number(struct pseudofs *fs, const char *fmt, ...)
 	bool kept;
 	int fd, err;
 
-	format_path(path, fmt);
+	text_format_args(path, sizeof(path), fmt);
 	fd = open_kept(fs, path, &kept);
 	if (fd < 0) {
 		errno = -fd;

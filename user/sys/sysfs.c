@@ -4,20 +4,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 int sysfs_read(struct sysfs_line *line, const char *fmt, ...)
 {
 	char path[PATH_MAX];
 	ssize_t length;
-	va_list args;
 	int fd, err;
 
-	va_start(args, fmt);
-	vsnprintf(path, sizeof(path), fmt, args);
-	va_end(args);
+	text_format_args(path, sizeof(path), fmt);
 	*line->text = '\0';
 	fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
@@ -28,4 +25,12 @@ int sysfs_read(struct sysfs_line *line, const char *fmt, ...)
 	if (length > 0)
 		line->text[length - (line->text[length - 1] == '\n')] = '\0';
 	return err;
+}
+
+bool procfs_is_ours(void)
+{
+	char self[16] = "";
+
+	return readlink("/proc/self", self, sizeof(self) - 1) > 0 &&
+	       strtol(self, NULL, 10) == getpid();
 }

@@ -41,8 +41,7 @@ static FILE *create(const char *path)
 	return file;
 }
 
-/* There is no fsync(): the figures mean nothing after a crash, and a slow disk must not hold asp.
- */
+/* No fsync(): the figures mean nothing after a crash, and a slow disk must not hold asp. */
 int textfile_replace(struct textfile *textfile, void (*fill)(void *ctx, FILE *file), void *ctx)
 {
 	char draft[PATH_MAX];

@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <math.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "analyze/compare/comparison.h"
@@ -122,11 +121,8 @@ static int list_moved(struct comparison *comparison, const struct family *family
 int comparison_say(struct comparison *comparison, enum result_table which, const char *format, ...)
 {
 	char text[MAX_SENTENCE];
-	va_list args;
 
-	va_start(args, format);
-	vsnprintf(text, sizeof(text), format, args);
-	va_end(args);
+	text_format_args(text, sizeof(text), format);
 	return table_add(table_at(comparison, which), (struct cell[]){ cell_text(text) });
 }
 

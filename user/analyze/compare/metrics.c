@@ -128,20 +128,18 @@ static int add_cell(const struct place *place, const struct column *column, cons
 
 static void name_row(const struct table *table, const struct cell *row, char *name, size_t size)
 {
-	size_t used = 0;
-
 	*name = '\0';
-	for (size_t col = 0; col < table->nr_columns && used < size; col++) {
+	for (size_t col = 0; col < table->nr_columns; col++) {
 		const struct column *column = &table->columns[col];
-		const char *gap = used ? " " : "";
+		const char *gap = *name ? " " : "";
 
 		if (column->hidden || column->merge != MERGE_KEY || cell_is_null(&row[col]))
 			continue;
 		if (column->type == TYPE_TEXT)
-			used += snprintf(name + used, size - used, "%s%s", gap, row[col].text);
+			text_append(name, size, "%s%s", gap, row[col].text);
 		else
-			used += snprintf(name + used, size - used, "%s%s=%.0f", gap, column->name,
-					 cell_magnitude(column, &row[col]));
+			text_append(name, size, "%s%s=%.0f", gap, column->name,
+				    cell_magnitude(column, &row[col]));
 	}
 }
 

@@ -5,6 +5,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "util.h"
+
 #define SIMPSON_STEPS 128
 
 void series_add(struct series *series, double value)
@@ -40,7 +42,7 @@ static struct estimate estimate_mean(const struct series *series)
 	double r = spread > 0 ? lagged / spread : 0, freedom;
 
 	/* A short series understates its correlation by about this much. */
-	r = fmin(fmax(r + (1 + 4 * r) / n, 0), 1);
+	r = clamp(r + (1 + 4 * r) / n, 0, 1);
 	freedom = fmax(n * (1 - r) / (1 + r) - 1, 1);
 	return (struct estimate){ mean, spread / n / freedom, freedom };
 }

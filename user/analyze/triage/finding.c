@@ -33,7 +33,7 @@ struct finding *finding_add(struct triage *triage, const struct finding *finding
 {
 	struct finding copy = *finding, *place;
 
-	copy.share = fmin(fmax(copy.share, 0), 1);
+	copy.share = clamp(copy.share, 0, 1);
 	place = place_for(triage, &copy);
 	*place = copy;
 	return place;

@@ -2,7 +2,6 @@
 /* What stands under the findings: the bound, what is healthy, and how far to trust it all. */
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "analyze/quality.h"
 #include "analyze/triage/rules.h"

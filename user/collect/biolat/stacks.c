@@ -70,6 +70,6 @@ __u32 biolat_stack_period(struct biolat *biolat)
 
 	if (session_opts(biolat->session)->stacks.exact)
 		return 0;
-	biolat->stack_period = fmin(fmax(biolat->stack_period * slowdown, 1), MAX_PERIOD);
+	biolat->stack_period = clamp(biolat->stack_period * slowdown, 1, MAX_PERIOD);
 	return (__u32)lround(biolat->stack_period);
 }

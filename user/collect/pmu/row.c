@@ -134,7 +134,7 @@ struct figure figure_of_metric(const struct plan *plan, const struct row *row,
 	if (!isfinite(result.value))
 		return (struct figure){ FIGURE_UNDEFINED, NAN, result.running, NO_RESULT };
 	if (metric->def->kind == DEF_NODE)
-		result.value = fmin(fmax(result.value, 0), 1);
+		result.value = clamp(result.value, 0, 1);
 	return result;
 }
 

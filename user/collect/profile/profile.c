@@ -144,7 +144,7 @@ static int profile_load(void *state)
 
 static void set_stride(struct profile *profile, double stride)
 {
-	profile->skel->data->stride = (__u32)fmin(fmax(stride, STRIDE_ONE), STRIDE_MAX);
+	profile->skel->data->stride = (__u32)clamp(stride, STRIDE_ONE, STRIDE_MAX);
 }
 
 static int profile_poll(void *state)

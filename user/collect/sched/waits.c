@@ -187,8 +187,7 @@ int waits_poll(struct waits *waits)
 
 	if (!quantum_ns)
 		return 0;
-	quantum_ns =
-		(uint64_t)fmin(fmax((double)quantum_ns * slowdown, MIN_QUANTUM_NS), MAX_QUANTUM_NS);
+	quantum_ns = (uint64_t)clamp((double)quantum_ns * slowdown, MIN_QUANTUM_NS, MAX_QUANTUM_NS);
 	set_quantum(waits, quantum_ns);
 	if (waits->probe->config.offcpu.capture_point != CAPTURE_SWITCH_OUT)
 		return 0;

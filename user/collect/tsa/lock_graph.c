@@ -9,7 +9,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "stack/target.h"
+#include "stack/target_file.h"
 #include "sys/peek.h"
 
 /* Each costs TARGET_PATIENCE_NS, and strands a thread. */

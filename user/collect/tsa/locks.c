@@ -185,13 +185,10 @@ static struct table *rank_threads(struct cell *const *rows, size_t nr, int by)
 
 static void name_waiters(char *text, size_t size, const struct table *waiters)
 {
-	size_t used = 0;
-
 	for (size_t i = 0; i < waiters->nr_rows && i < MAX_WAITERS_NAMED; i++)
-		used += snprintf(text + used, size - used, "%s%d", i ? "," : "",
-				 (int)waiters->rows[i][0].integer);
+		text_append(text, size, "%s%d", i ? "," : "", (int)waiters->rows[i][0].integer);
 	if (waiters->nr_rows > MAX_WAITERS_NAMED)
-		snprintf(text + used, size - used, " +%zu", waiters->nr_rows - MAX_WAITERS_NAMED);
+		text_append(text, size, " +%zu", waiters->nr_rows - MAX_WAITERS_NAMED);
 }
 
 /* From the @nr rows of waits that are about it. */
@@ -202,7 +199,7 @@ static int add_lock(struct table *locks, struct cell *const *rows, size_t nr)
 	struct cell cells[NR_LOCK_COLUMNS] = { rows[0][LOCK_PID], rows[0][LOCK_ADDRESS],
 					       cell_int(0), cell_int(0) };
 	int err = -ENOMEM;
-	char names[64];
+	char names[64] = "";
 
 	if (!waiters || !holders)
 		goto out;

@@ -4,7 +4,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "array.h"
 
@@ -96,7 +95,7 @@ static int meet_named(struct census *census, struct meter *meter, const struct i
 		/* Not just anywhere: the name comes first, and could be "Tgid:1". */
 		status = strstr(status ?: "", "\nTgid:");
 		err = meet(census, census->nr,
-			   (pid_t)fmin(fmax(pseudofs_field(status, "Tgid"), 0), INT32_MAX));
+			   (pid_t)clamp(pseudofs_field(status, "Tgid"), 0, INT32_MAX));
 		sort(census);
 	}
 	return err;

@@ -57,13 +57,6 @@ static bool parse_line(char *line, struct mount_entry *mount)
 	return mount->source;
 }
 
-static bool is_within(const char *path, const char *dir)
-{
-	size_t length = strlen(dir);
-
-	return !strncmp(path, dir, length) && (!path[length] || path[length] == '/');
-}
-
 /*
  * Whether the path of @mount leads elsewhere: another mount is on top of it, or on a folder on the
  * way to it, which may be in any mount that it hangs from. No path crosses a mount on top of /.
@@ -81,7 +74,7 @@ static bool is_covered(const struct mount_entry *mount, const struct mount_entry
 			if (other->id == mount->parent_id)
 				parent = other;
 			else if (other->parent_id == mount->id && strcmp(other->point, "/") != 0 &&
-				 is_within((below ?: mount)->point, other->point))
+				 path_is_within((below ?: mount)->point, other->point))
 				return true;
 		}
 		below = mount;

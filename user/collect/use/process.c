@@ -2,7 +2,6 @@
 #include "collect/use/process.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,7 +44,7 @@ void process_read_clock(struct process *process)
 
 	if (process->gone || (process->gone = clock_gettime(process->clock, &time)))
 		return;
-	cpu_ns = time.tv_sec * NSEC_PER_SEC + time.tv_nsec;
+	cpu_ns = timespec_ns(&time);
 	if (cpu_ns < process->cpu_ns)
 		process->gone = true;
 	else
@@ -108,7 +107,7 @@ void process_read(struct process *process, struct pseudofs *fs)
 	}
 	snprintf(process->comm, sizeof(process->comm), "%.*s", (int)(last - first - 1), first + 1);
 	process->start_ticks = fields[STAT_START];
-	process->parent = (pid_t)fmin(fmax(fields[STAT_PARENT], 0), INT32_MAX);
+	process->parent = (pid_t)clamp(fields[STAT_PARENT], 0, INT32_MAX);
 	process->threads = fields[STAT_THREADS];
 	process->counters[PROCESS_USER_TICKS] = fields[STAT_USER];
 	process->counters[PROCESS_SYSTEM_TICKS] = fields[STAT_SYSTEM];
@@ -181,14 +180,12 @@ bool process_is_in_cgroup(const struct process *process, struct pseudofs *fs, in
 			  const char *path)
 {
 	char *text = pseudofs_text_once(fs, "/proc/%d/cgroup", process->pid);
-	size_t length = strlen(path);
 
 	while (text && *text) {
 		char *line = strsep(&text, "\n");
 
 		if (strtol(strsep(&line, ":"), NULL, 10) == hierarchy && strsep(&line, ":") && line)
-			return !strncmp(line, path, length) &&
-			       (!line[length] || line[length] == '/');
+			return path_is_within(line, path);
 	}
 	return false;
 }

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "collect/use/census.h"
+#include "sys/sysfs.h"
 
 #define SCREEN_PROCESSES 4
 /* Reclaim shrinks even a process that never runs. */
@@ -189,14 +189,9 @@ static void processes_report(struct meter *meter)
 	state->seconds = 0;
 }
 
-/* After unshare --pid, /proc may still be that of the namespace outside. */
 static int processes_open(struct meter *meter)
 {
-	struct processes_state *state = meter->state;
-	char self[16] = "";
-
-	state->proc_is_ours = readlink("/proc/self", self, sizeof(self) - 1) > 0 &&
-			      strtol(self, NULL, 10) == getpid();
+	((struct processes_state *)meter->state)->proc_is_ours = procfs_is_ours();
 	return 0;
 }
 

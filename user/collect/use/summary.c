@@ -171,13 +171,12 @@ static int order_resources(struct table *table)
 
 static void name_the_absent(const struct panel *panel)
 {
-	char names[400];
-	size_t used = 0;
+	char names[400] = "";
 
-	for (size_t i = 0; i < panel->absent->nr_rows && used < sizeof(names); i++)
-		used += snprintf(names + used, sizeof(names) - used, "%s%s", i ? ", " : "",
-				 panel->absent->rows[i][0].text);
-	if (used)
+	for (size_t i = 0; i < panel->absent->nr_rows; i++)
+		text_append(names, sizeof(names), "%s%s", i ? ", " : "",
+			    panel->absent->rows[i][0].text);
+	if (*names)
 		session_verdict(panel->session, "absent: %s", names);
 }
 

@@ -234,7 +234,7 @@ static void round_values(struct builder *builder, size_t nr_values)
 
 	for (struct item *item = builder->sets[SAMPLES]; item; item = item->hh.next) {
 		for (size_t i = 0; i < nr_values; i++) {
-			double exact = fmin(fmax(item->sums[i], 0), MAX_VALUE) + carries[i];
+			double exact = clamp(item->sums[i], 0, MAX_VALUE) + carries[i];
 
 			item->values[i] = (int64_t)floor(exact + 0.5);
 			carries[i] = exact - (double)item->values[i];

@@ -13,7 +13,6 @@
 #define MAX_PATTERN 128
 #define MAX_WILDCARDS 4
 #define BLANKS " \t"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define UNITS "number,ratio,hz,per_second,bytes_per_second"
 
 struct model_source {
