@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Puts gauges on the session's target. The kernel can follow CPUs, a cgroup, or a task and those
- * it starts. Any other target, and a row per thread, is followed by looking in /proc.
- */
+/* The gauges on a session's target. */
 #pragma once
 
 #include "collect/pmu/gauge.h"
@@ -29,9 +26,15 @@ struct counting {
 	double counted_ns;
 };
 
+/* attach.c */
 /* @counting is zeroed but for its scope's plan, CPUs and keys. */
 int counting_load(struct counting *counting, struct session *session,
 		  const struct target_opts *target);
+/* Counts threads that are new to the target, and takes leave of those that have left it. */
+int counting_rescan(struct counting *counting, bool late);
+void counting_drop_threads(struct counting *counting);
+
+/* counting.c */
 int counting_start(struct counting *counting);
 int counting_poll(struct counting *counting);
 int counting_stop(struct counting *counting);
