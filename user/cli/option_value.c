@@ -55,18 +55,9 @@ static bool set_duration(const struct option_def *option, const char *arg, uint6
 
 static bool add_id(const char *word, const char *allowed, void *field)
 {
-	struct id_list *list = field;
 	uint64_t id;
-	pid_t *ids;
 
-	if (!number_parse(word, &id) || !id || id > INT32_MAX)
-		return false;
-	ids = reallocarray(list->ids, list->nr + 1, sizeof(*ids));
-	if (!ids)
-		return false;
-	ids[list->nr++] = (pid_t)id;
-	list->ids = ids;
-	return true;
+	return number_parse(word, &id) && id && id <= INT32_MAX && !id_list_add(field, (pid_t)id);
 }
 
 static bool add_word(const char *word, const char *allowed, void *field)

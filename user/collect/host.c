@@ -87,12 +87,6 @@ static int add_fact(struct run *run, const struct fact *fact)
 	return 0;
 }
 
-static void put_ids(FILE *file, const char *option, const struct id_list *list)
-{
-	for (size_t i = 0; i < list->nr; i++)
-		fprintf(file, "%s%d", i ? "," : option, list->ids[i]);
-}
-
 /* As options, for a command to run next. A command's arguments are left out: they hold secrets. */
 static int add_target(struct run *run, const struct target_opts *target)
 {
@@ -103,8 +97,8 @@ static int add_target(struct run *run, const struct target_opts *target)
 
 	if (!file)
 		return -ENOMEM;
-	put_ids(file, " --pid ", &target->pids);
-	put_ids(file, " --tid ", &target->tids);
+	id_list_put(file, " --pid ", &target->pids);
+	id_list_put(file, " --tid ", &target->tids);
 	if (target->comm)
 		fprintf(file, " --comm %s", target->comm);
 	if (target->cgroup)

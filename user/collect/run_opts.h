@@ -6,12 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
-#include <sys/types.h>
 
-struct id_list {
-	pid_t *ids;
-	size_t nr;
-};
+#include "collect/id_list.h"
 
 struct word_list {
 	char words[192]; /* separated by commas: see list_has() */

@@ -17,17 +17,6 @@ struct scan {
 	struct id_list strangers;
 };
 
-static int ids_add(struct id_list *list, pid_t id)
-{
-	pid_t *ids = reallocarray(list->ids, list->nr + 1, sizeof(*ids));
-
-	if (!ids)
-		return -ENOMEM;
-	ids[list->nr++] = id;
-	list->ids = ids;
-	return 0;
-}
-
 static int compare_ids(const void *a, const void *b)
 {
 	return *(const pid_t *)a - *(const pid_t *)b;
@@ -48,7 +37,7 @@ static int read_ids(const char *path, struct id_list *list)
 	if (!file)
 		return 0;
 	while (!err && fgets(line, sizeof(line), file))
-		err = ids_add(list, (pid_t)strtol(line, NULL, 10));
+		err = id_list_add(list, (pid_t)strtol(line, NULL, 10));
 	fclose(file);
 	return err;
 }
@@ -150,8 +139,8 @@ static int visit_any_process(struct scan *scan, pid_t unused, pid_t pid)
 	if (!scan->search->child)
 		return visit_process(scan, pid);
 	if (!is_of_family(scan, pid))
-		return ids_add(&scan->strangers, pid);
-	return ids_add(&scan->family, pid) ?: visit_process(scan, pid);
+		return id_list_add(&scan->strangers, pid);
+	return id_list_add(&scan->family, pid) ?: visit_process(scan, pid);
 }
 
 int threads_scan(struct thread_search *search)

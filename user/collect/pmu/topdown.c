@@ -166,12 +166,6 @@ static struct cause find_cause(const struct tree *tree)
 	return cause;
 }
 
-static void put_ids(FILE *file, const char *option, const struct id_list *list)
-{
-	for (size_t i = 0; i < list->nr; i++)
-		fprintf(file, "%s%d", i ? "," : option, list->ids[i]);
-}
-
 /* The row's own CPU, or else those of -C. */
 static void put_cpus(FILE *file, const struct gauge_scope *scope, const struct row_key *key)
 {
@@ -204,8 +198,8 @@ static void put_target(FILE *file, const struct target_opts *target, const struc
 			key->tid != NONE ? key->tid : key->pid);
 		return;
 	}
-	put_ids(file, " -p ", &target->pids);
-	put_ids(file, " --tid ", &target->tids);
+	id_list_put(file, " -p ", &target->pids);
+	id_list_put(file, " --tid ", &target->tids);
 	if (target->comm)
 		shell_put_word(file, " --comm ", target->comm);
 	if (target->cgroup)
