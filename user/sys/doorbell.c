@@ -22,7 +22,7 @@ struct doorbells {
 	} bells[];
 };
 
-bool doorbells_work(const struct btf *btf)
+bool doorbells_work(const struct btf_index *btf)
 {
 	struct sysfs_line xen;
 

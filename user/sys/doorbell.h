@@ -8,11 +8,11 @@
 
 #include <stdbool.h>
 
-struct btf;
+struct btf_index;
 struct doorbells;
 
 /* Whether the interrupt is prompt and traced here. Disabled as "irq_work_entry". */
-bool doorbells_work(const struct btf *btf);
+bool doorbells_work(const struct btf_index *btf);
 
 int doorbells_new(struct doorbells **bells);
 void doorbells_free(struct doorbells *bells);

@@ -9,23 +9,23 @@
 
 struct bpf_link;
 struct bpf_program;
-struct btf;
+struct btf_index;
 
 bool kernel_feature_allowed(const char *name);
 
-bool kernel_has_field(const struct btf *btf, const char *structure, const char *field);
+bool kernel_has_field(const struct btf_index *btf, const char *structure, const char *field);
 
 /* How many arguments a tracepoint has; 0 if there is no such tracepoint. */
-int kernel_tracepoint_args(const struct btf *btf, const char *tracepoint);
+int kernel_tracepoint_args(const struct btf_index *btf, const char *tracepoint);
 
 /* The value of an enumerator, even of an enum with no name; @otherwise if there is none. */
-int kernel_enumerator(const struct btf *btf, const char *name, int otherwise);
+int kernel_enumerator(const struct btf_index *btf, const char *name, int otherwise);
 
 /*
  * Whether a program for @function loads. Only attaching shows whether it works, and a trial of
  * that would wait for several RCU grace periods. Disabled as "fentry".
  */
-bool kernel_loads_fentry(const struct btf *btf, const char *function);
+bool kernel_loads_fentry(const struct btf_index *btf, const char *function);
 
 /*
  * A perf event on @function, or on a copy that the compiler gave a suffix such as ".isra.0";

@@ -37,7 +37,7 @@ static bool has_target(const struct biolat *biolat)
 
 static struct biolat_config config_of(const struct biolat *biolat)
 {
-	const struct btf *btf = tracer_btf(biolat->tracer);
+	const struct btf_index *btf = tracer_btf(biolat->tracer);
 	bool list_slow = biolat->slower_ns != BIOLAT_LIST_NONE;
 
 	return (struct biolat_config){

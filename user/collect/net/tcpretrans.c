@@ -5,6 +5,7 @@
 
 #include "collect/net/retrans_tables.h"
 #include "collect/net/source.h"
+#include "sys/btf_index.h"
 #include "sys/kernel.h"
 
 #include "tcpretrans.skel.h"
@@ -44,7 +45,7 @@ static int tcpretrans_open(void *state, struct session *session)
 		       ?: sockets_get(session, NEED_CONNECTIONS, &retrans->sockets);
 }
 
-static int prepare_drops(struct tcpretrans *retrans, const struct btf *btf)
+static int prepare_drops(struct tcpretrans *retrans, const struct btf_index *btf)
 {
 	struct drop_reasons *reasons = &retrans->tables.reasons;
 	int args = kernel_tracepoint_args(btf, "kfree_skb");
@@ -52,7 +53,7 @@ static int prepare_drops(struct tcpretrans *retrans, const struct btf *btf)
 	bpf_program__set_autoload(retrans->skel->progs.on_drop, retrans->layout.drops);
 	if (!retrans->layout.drops)
 		return 0;
-	if (args < 3 || !drop_reasons_find(reasons, btf))
+	if (args < 3 || !drop_reasons_find(reasons, btf_index_btf(btf)))
 		return session_fail(
 			retrans->session, -EOPNOTSUPP,
 			"this kernel gives no reasons for drops (Linux 5.17 does); leave out --drops");
@@ -71,7 +72,7 @@ static int tcpretrans_load(void *state)
 	struct tcpretrans *retrans = state;
 	struct retrans_tables *tables = &retrans->tables;
 	struct tcpretrans_bpf *skel = tcpretrans_bpf__open_opts(tracer_open_opts(tables->tracer));
-	const struct btf *btf = tracer_btf(tables->tracer);
+	const struct btf_index *btf = tracer_btf(tables->tracer);
 
 	if (!skel)
 		return -errno;

@@ -59,7 +59,7 @@ static int probe_open(void *state, struct session *session)
 
 static int check_kernel(struct sched_probe *probe)
 {
-	const struct btf *btf = tracer_btf(probe->tracer);
+	const struct btf_index *btf = tracer_btf(probe->tracer);
 
 	if (!kernel_has_field(btf, "sched_info", "run_delay"))
 		return session_fail(
@@ -75,7 +75,7 @@ static int check_kernel(struct sched_probe *probe)
 /* Sets *@kprobe, if that is the rung to use. */
 static void choose_capture_point(struct sched_probe *probe, int *kprobe)
 {
-	const struct btf *btf = tracer_btf(probe->tracer);
+	const struct btf_index *btf = tracer_btf(probe->tracer);
 
 	if (doorbells_work(btf) && !doorbells_new(&probe->doorbells)) {
 		bpf_program__set_autoload(probe->skel->progs.on_doorbell, true);
@@ -99,7 +99,7 @@ static void choose_capture_point(struct sched_probe *probe, int *kprobe)
  */
 static bool sleepers_gather_delay(const struct sched_probe *probe)
 {
-	const struct btf *btf = tracer_btf(probe->tracer);
+	const struct btf_index *btf = tracer_btf(probe->tracer);
 
 	return kernel_has_field(btf, "sched_entity", "sched_delayed") &&
 	       !kernel_tracepoint_args(btf, "sched_exit_tp") &&

@@ -31,9 +31,9 @@ const struct bpf_object_open_opts *tracer_open_opts(const struct tracer *tracer)
 	return &tracer->open_opts;
 }
 
-const struct btf *tracer_btf(const struct tracer *tracer)
+const struct btf_index *tracer_btf(const struct tracer *tracer)
 {
-	return tracer->types.running;
+	return tracer->types.running_index;
 }
 
 const char *tracer_kernel_symbol(void *tracer, __u64 addr)

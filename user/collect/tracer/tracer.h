@@ -18,7 +18,7 @@ int tracer_get(struct session *session, struct tracer **tracer);
 
 /* For load: what to open a skeleton with, and the running kernel's types, for sys/kernel.h. */
 const struct bpf_object_open_opts *tracer_open_opts(const struct tracer *tracer);
-const struct btf *tracer_btf(const struct tracer *tracer);
+const struct btf_index *tracer_btf(const struct tracer *tracer);
 
 /* Loads and attaches an opened skeleton, or says why it cannot. It must outlive the last read. */
 int tracer_load(struct tracer *tracer, struct bpf_object_skeleton *skeleton);
