@@ -72,7 +72,7 @@ static __always_inline __u64 task_thread_pointer(struct task_struct *task)
 struct stack_extent {
 	__u64 base;
 	__u64 size;
-	__u32 flags;
+	__u64 flags; /* a whole word: older verifiers pass no padding to a global function */
 };
 
 static __always_inline struct stack_extent stack_extent_of(struct task_struct *task)
@@ -98,11 +98,10 @@ static __always_inline struct stack_extent stack_extent_of(struct task_struct *t
 	return extent;
 }
 
-/* Everything but the kernel stack and the bytes themselves. */
+/* Everything but the time, the kernel stack and the bytes themselves. */
 static __always_inline void stack_describe(struct stack_sample *sample, struct task_struct *task,
 					   const struct stack_extent *extent)
 {
-	sample->time_ns = bpf_ktime_get_ns();
 	sample->pid = task_pid(task);
 	sample->tid = task_tid(task);
 	sample->uid = task->real_cred->fsuid.val;
@@ -113,6 +112,15 @@ static __always_inline void stack_describe(struct stack_sample *sample, struct t
 	sample->user_size = extent->size;
 	if (extent->flags & STACK_USER)
 		stack_fill_regs(sample, (struct pt_regs *)bpf_task_pt_regs(task));
+}
+
+/* Not static, so that it is verified once and not for each size of record. */
+__noinline int stack_describe_current(struct stack_sample *sample,
+				      const struct stack_extent *extent)
+{
+	if (sample && extent)
+		stack_describe(sample, bpf_get_current_task_btf(), extent);
+	return 0;
 }
 
 static __always_inline void stack_set_kernel_size(struct stack_sample *sample, long bytes)
@@ -126,10 +134,62 @@ static __always_inline void stack_describe_sleeper(struct stack_sample *sample,
 {
 	struct stack_extent extent = stack_extent_of(task);
 
+	sample->time_ns = bpf_ktime_get_ns();
 	stack_describe(sample, task, &extent);
 	if (stack_config.kernel)
 		stack_set_kernel_size(sample, bpf_get_task_stack(task, sample->kernel,
 								 sizeof(sample->kernel), 0));
+}
+
+__attribute__((nomerge)) static __noinline void
+stack_copy(void *to, const struct stack_extent *extent, __u64 room)
+{
+	for (__u64 at = 0; at < room; at += STACK_CHUNK) {
+		barrier_var(at);
+		if (at >= READ_ONCE(extent->size))
+			break;
+		bpf_probe_read_user(to + at, STACK_CHUNK, (void *)(extent->base + at));
+	}
+}
+
+/*
+ * Reserves @offset bytes and @room more, and copies the stack to the latter. Inline, so that one
+ * test for NULL serves every caller: at a second, older verifiers see the record leak.
+ */
+static __always_inline void *stack_reserve(void *ring, const struct stack_extent *extent,
+					   __u64 offset, __u64 room)
+{
+	void *record = ring_reserve(ring, offset + room);
+
+	if (record)
+		stack_copy(record + offset, extent, room);
+	return record;
+}
+
+/*
+ * A reservation's size must be constant, so each power of two has a call of its own, which nomerge
+ * keeps apart. With one call for all, a verifier that merges paths does three times the work.
+ */
+static __always_inline void *stack_reserve_to_fit(void *ring, const struct stack_extent *extent,
+						  __u64 offset)
+{
+#define TRY_ROOM(room)                                                          \
+	do {                                                                    \
+		if ((room) >= stack_config.max_bytes || (room) >= extent->size) \
+			return stack_reserve(ring, extent, offset, room);       \
+	} while (0)
+	TRY_ROOM(1 << 10);
+	TRY_ROOM(1 << 11);
+	TRY_ROOM(1 << 12);
+	TRY_ROOM(1 << 13);
+	TRY_ROOM(1 << 14);
+	TRY_ROOM(1 << 15);
+	TRY_ROOM(1 << 16);
+	TRY_ROOM(1 << 17);
+	TRY_ROOM(1 << 18);
+	TRY_ROOM(1 << 19);
+#undef TRY_ROOM
+	return stack_reserve(ring, extent, offset, 1 << 20); /* the limit of --stack-bytes */
 }
 
 /*
@@ -138,32 +198,20 @@ static __always_inline void stack_describe_sleeper(struct stack_sample *sample,
  */
 static __always_inline void *stack_capture(void *ring, void *ctx, const __u64 header_size)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct stack_extent extent = stack_extent_of(task);
+	struct stack_extent extent = stack_extent_of(bpf_get_current_task_btf());
+	__u64 now_ns = bpf_ktime_get_ns();
 	struct stack_sample *sample;
-	__u64 room = STACK_CHUNK;
 	void *record;
 
-	/* A reservation's size must be constant: the verifier follows each doubling separately. */
-	while (room < stack_config.max_bytes && room < extent.size) {
-		room *= 2;
-		barrier_var(room);
-	}
-	record = ring_reserve(ring, header_size + sizeof(*sample) + room);
+	record = stack_reserve_to_fit(ring, &extent, header_size + sizeof(*sample));
 	if (!record)
 		return NULL;
 	sample = record + header_size;
-	stack_describe(sample, task, &extent);
+	sample->time_ns = now_ns;
+	stack_describe_current(sample, &extent);
 	if (stack_config.kernel)
 		stack_set_kernel_size(
 			sample, bpf_get_stack(ctx, sample->kernel, sizeof(sample->kernel), 0));
-	for (__u64 at = 0; at < room; at += STACK_CHUNK) {
-		barrier_var(at);
-		if (at >= READ_ONCE(sample->user_size))
-			break;
-		bpf_probe_read_user((void *)(sample + 1) + at, STACK_CHUNK,
-				    (void *)(extent.base + at));
-	}
-	sample->cost_ns = bpf_ktime_get_ns() - sample->time_ns;
+	sample->cost_ns = bpf_ktime_get_ns() - now_ns;
 	return record;
 }

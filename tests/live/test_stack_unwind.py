@@ -104,6 +104,12 @@ def test_past_a_limit_the_root_is_truncated(limit):
 
 
 @pytest.mark.matrix
+def test_the_verifier_takes_the_largest_stack_copy():
+    result = trace_shapes("deep", args=("--stack-bytes", "1M", "--wakers"))
+    assert_whole(stacks(result, "left_root"), "deep", "left_root", *["recurse"] * 300, "nap")
+
+
+@pytest.mark.matrix
 def test_every_form_of_program():
     forms = ["static", "nopie", "debug-frame", "frame-pointer", "split", "no-id-split", "mini"]
     chain = [WORKLOADS / f"stack_once-{form}" for form in forms]
