@@ -19,7 +19,7 @@ struct {
 } asp_marks SEC(".maps");
 
 /* @pid's number in the namespace @ns, which is @level deep; 0 if it has none there. */
-static __always_inline __u32 pid_in_namespace(struct pid *pid, __u64 ns, __u32 level)
+static __noinline __u32 pid_in_namespace(struct pid *pid, __u64 ns, __u32 level)
 {
 	struct upid upid = {};
 
@@ -60,7 +60,7 @@ static __noinline __u32 task_pidns(struct task_struct *task)
 }
 
 /* A hierarchy with no controller is reached only through a list, which takes probe reads. */
-static __always_inline struct cgroup *task_named_cgroup(struct task_struct *task)
+static __noinline struct cgroup *task_named_cgroup(struct task_struct *task)
 {
 	struct list_head *head = &task->cgroups->cgrp_links, *node = BPF_CORE_READ(head, next);
 
@@ -112,15 +112,15 @@ static __always_inline __u64 cgroup_key(struct cgroup *cgroup)
 /* With several hierarchies and no --cgroup to pick one, the more specific of cpu and unified. */
 static __noinline __u64 task_cgroup_key(struct task_struct *task)
 {
-	struct cgroup *unified = task->cgroups->dfl_cgrp, *cpu;
+	struct cgroup *cgroup = task_target_cgroup(task), *cpu;
 
-	if (target.cgroup_id)
-		return cgroup_key(task_target_cgroup(task));
-	if (!bpf_core_field_exists(task->sched_task_group))
-		return cgroup_key(unified);
-	cpu = task->cgroups->subsys[bpf_core_enum_value(enum cgroup_subsys_id, cpu_cgrp_id)]
-		      ->cgroup;
-	return cpu->level >= unified->level ? cgroup_key(cpu) : cgroup_key(unified);
+	if (!target.cgroup_id && bpf_core_field_exists(task->sched_task_group)) {
+		cpu = task->cgroups->subsys[bpf_core_enum_value(enum cgroup_subsys_id, cpu_cgrp_id)]
+			      ->cgroup;
+		if (cpu->level >= cgroup->level)
+			cgroup = cpu;
+	}
+	return cgroup_key(cgroup);
 }
 
 /* @comm must be aligned to 8 bytes. */
