@@ -41,7 +41,7 @@ static __always_inline void switch_out(void *ctx, struct thread *thread, struct 
 		return;
 	matches = target_matches(task);
 	thread->out_ns = 0;
-	times_advance(thread, task, window, &(struct wait){ .now_ns = now_ns }, epoch, matches);
+	times_end_run(thread, task, now_ns, epoch, matches);
 	thread_begin_wait(thread, task, state, now_ns);
 	if (views.states.enabled)
 		states_wait_begun(ctx, thread, task, matches);
@@ -73,7 +73,7 @@ static __always_inline void switch_in(void *ctx, struct thread *thread, struct t
 	if (views.summaries && !thread->out_ns && thread->life == ALIVE)
 		gap_begin_wait(thread, task, window, epoch, now_ns);
 	if (views.summaries && thread->life == ALIVE) {
-		__u64 offcpu_ns = times_advance(thread, task, window, &wait, epoch, matches);
+		__u64 offcpu_ns = times_end_wait(thread, task, window, &wait, epoch, matches);
 
 		/* After the window, a wait that it closed on still needs its stack. */
 		if (offcpu_ns || (thread->out_ns && thread->closed.open_wait == thread->out_ns))
@@ -291,8 +291,7 @@ int BPF_PROG(on_exit, struct task_struct *task)
 	epoch = READ_ONCE(window->epoch);
 	if (views.states.counters)
 		counters_charge(task);
-	times_advance(thread, task, window, &(struct wait){ .now_ns = bpf_ktime_get_ns() }, epoch,
-		      target_matches(task));
+	times_advance(thread, task, &(struct wait){ .now_ns = bpf_ktime_get_ns() }, epoch);
 	summary_send(thread, task, &thread->closed, epoch_before(epoch));
 	summary_send(thread, task, &thread->open, epoch);
 	barrier();
@@ -316,6 +315,7 @@ int summarize(struct bpf_iter__task *ctx)
 	struct thread *thread = live_thread(ctx);
 	struct task_struct *task = ctx->task;
 	static struct thread_summary summary; /* too large for the stack */
+	struct sighting seen;
 	struct wait wait;
 
 	if (!window || !task || !thread)
@@ -323,7 +323,8 @@ int summarize(struct bpf_iter__task *ctx)
 	wait = wait_of(thread, task, bpf_ktime_get_ns());
 	if (thread->wait_state != TASK_RUNNING && task->__state != TASK_RUNNING)
 		wait.runnable_ns = wait.throttled_ns = 0; /* see thread_discount_sleep() */
-	times_close(&summary.times, thread, task, &wait, window->epoch);
+	seen = sighting_of(task, &wait);
+	times_close(&summary.times, thread, window, &seen, window->epoch);
 	barrier();
 	if (READ_ONCE(thread->epoch) == window->epoch)
 		summary.times = thread->closed;
@@ -364,8 +365,8 @@ int describe_sleepers(struct bpf_iter__task *ctx)
 	wait = READ_ONCE(thread->out_ns);
 	length_ns = wait_length(thread, window, bpf_ktime_get_ns());
 	if (wait > sleepers_since_ns || wait == thread->caught_wait ||
-	    !offcpu_wants(thread, task, length_ns) || !target_matches(task) ||
-	    !chance(bpf_get_prandom_u32(), length_ns, sleepers_quantum_ns))
+	    !offcpu_wants_wait(thread, length_ns) || !offcpu_wants_thread(task) ||
+	    !target_matches(task) || !chance(bpf_get_prandom_u32(), length_ns, sleepers_quantum_ns))
 		return 0;
 	thread->described_wait = wait;
 	wait_sample_fill(&sleeper.wait, RECORD_WAIT_BEGUN, thread, task);
@@ -417,8 +418,8 @@ int settle_counters(void *ctx)
 	counters_charge(task);
 	if (!window || !thread || thread->life != ALIVE || thread->out_ns)
 		return 0;
-	times_advance(thread, task, window, &(struct wait){ .now_ns = bpf_ktime_get_ns() },
-		      READ_ONCE(window->epoch), target_matches(task));
+	times_advance(thread, task, &(struct wait){ .now_ns = bpf_ktime_get_ns() },
+		      READ_ONCE(window->epoch));
 	states_mark(thread, task);
 	return 0;
 }

@@ -25,7 +25,7 @@ static __noinline void gap_end_wait(struct thread *thread, struct task_struct *t
 
 	thread->run_delay += wait.runnable_ns;
 	thread->moved_ns = thread->moved_throttled_ns = 0;
-	offcpu_ns = times_advance(thread, task, window, &wait, epoch, target_matches(task));
+	offcpu_ns = times_advance(thread, task, &wait, epoch);
 	/* The stack that it waited with is gone. */
 	thread->open.lost_ns += offcpu_ns;
 	if (offcpu_ns)
@@ -42,7 +42,7 @@ static __noinline void gap_begin_wait(struct thread *thread, struct task_struct 
 	__u64 ago_ns = now_ns - min(thread->since_ns + ran_ns, now_ns);
 	struct wait run = { .now_ns = gap_time(thread, window, epoch, now_ns, ago_ns) };
 
-	times_advance(thread, task, window, &run, epoch, target_matches(task));
+	times_advance(thread, task, &run, epoch);
 	thread_begin_wait(thread, task, TASK_INTERRUPTIBLE, run.now_ns);
 	if (!views.states.enabled)
 		return;

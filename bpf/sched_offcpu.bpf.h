@@ -52,13 +52,11 @@ static __always_inline __u64 wait_length(const struct thread *thread, const stru
 	return until_ns > from_ns ? until_ns - from_ns : 0;
 }
 
-/* Whether the wait that @task is in counts, having lasted @length_ns. */
-static __always_inline bool offcpu_wants(const struct thread *thread, struct task_struct *task,
-					 __u64 length_ns)
+/* Whether the wait that @thread is in counts, having lasted @length_ns, if such threads do. */
+static __always_inline bool offcpu_wants_wait(const struct thread *thread, __u64 length_ns)
 {
 	return views.offcpu.enabled && thread->out_ns && offcpu_wants_state(thread) &&
-	       offcpu_wants_thread(task) && length_ns >= views.offcpu.min_ns &&
-	       length_ns <= views.offcpu.max_ns;
+	       length_ns >= views.offcpu.min_ns && length_ns <= views.offcpu.max_ns;
 }
 
 /* Knuth's linear congruential generator, which takes no helper call. */

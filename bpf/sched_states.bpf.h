@@ -13,16 +13,27 @@ struct {
 
 TALLY(struct lock_key, struct lock_value, 1) lock_waits SEC(".maps");
 
+/* As the kernel's tick has counted it. */
+struct cpu_time {
+	__u64 user_ns;
+	__u64 system_ns;
+};
+
+static __always_inline struct cpu_time task_cpu_time(struct task_struct *task)
+{
+	return (struct cpu_time){ task->utime, task->stime };
+}
+
 /* A run that an epoch's edge cuts through is shared out by time. */
 static __always_inline void states_add_run(struct state_times *times, const struct thread *thread,
-					   struct task_struct *task, __u64 span_ns, __u64 run_ns)
+					   struct cpu_time used, __u64 span_ns, __u64 run_ns)
 {
 	const struct thread_states *states = &thread->states;
 	__u64 share = span_ns < run_ns ? (span_ns << 16) / run_ns : 1 << 16;
 
 	times->time_ns[TIME_EXECUTING] += span_ns;
-	times->meters[METER_USER_NS] += (task->utime - states->user_mark_ns) * share >> 16;
-	times->meters[METER_SYSTEM_NS] += (task->stime - states->system_mark_ns) * share >> 16;
+	times->meters[METER_USER_NS] += (used.user_ns - states->user_mark_ns) * share >> 16;
+	times->meters[METER_SYSTEM_NS] += (used.system_ns - states->system_mark_ns) * share >> 16;
 	if (!views.states.counters)
 		return;
 	for (int meter = METER_CYCLES; meter < NR_METERS; meter++)
@@ -34,18 +45,12 @@ static __always_inline __u64 clamp(__u64 value, __u64 low, __u64 high)
 	return min(max(value, low), high);
 }
 
-/* Adds the span from @from_ns to @to_ns, all of it within the thread's present run or @wait. */
-static __always_inline void states_add(struct state_times *times, const struct thread *thread,
-				       struct task_struct *task, const struct wait *wait,
-				       __u64 from_ns, __u64 to_ns)
+/* Adds the span from @from_ns to @to_ns, all of it within @wait. */
+static __always_inline void states_add_wait(struct state_times *times, const struct thread *thread,
+					    const struct wait *wait, __u64 from_ns, __u64 to_ns)
 {
 	__u64 queued_ns, woke_ns, throttled_ns, reason = thread->states.reason;
 
-	if (!thread->out_ns) {
-		states_add_run(times, thread, task, to_ns - from_ns,
-			       wait->now_ns - thread->since_ns);
-		return;
-	}
 	queued_ns = wait->now_ns - min(wait->runnable_ns, wait->now_ns);
 	woke_ns = clamp(queued_ns, from_ns, to_ns);
 	throttled_ns = clamp(queued_ns + wait->throttled_ns, from_ns, to_ns) - woke_ns;
@@ -111,7 +116,7 @@ static __noinline void states_wait_found(struct thread *thread, struct task_stru
 	thread->states.reason = reason;
 }
 
-/* Moves a wait for a lock, which states_add() has just left open, to the tally. */
+/* Moves a wait for a lock, which states_add_wait() has just left open, to the tally. */
 static __noinline void states_lock_wait_ended(struct thread *thread)
 {
 	struct state_times *times = &thread->open.states;
