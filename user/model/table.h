@@ -3,6 +3,7 @@
 #pragma once
 
 #include "model/cell.h"
+#include "model/key_set.h"
 
 /* How the text format draws a table. */
 enum view {
@@ -37,7 +38,7 @@ struct table {
 	size_t nr_rows;
 
 	size_t capacity;
-	struct table_entry *index;
+	struct key_set keys;
 };
 
 /* The strings in @def must outlive the table. NULL when out of memory. */
