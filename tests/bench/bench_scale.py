@@ -2,6 +2,7 @@
 """What ten times the threads, stacks or duration cost a recording, and the report on it."""
 import os
 import signal
+import statistics
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from rig.bench import MB
 from rig.process import BenchError
 
 FACTOR = 10
+ROUNDS = 3  # one takes most of a minute
 ROW = "  {:<26}{:>10}{:>10}{:>10}{:>10}"
 
 
@@ -35,6 +37,9 @@ PAIRS = {
 class Cost(NamedTuple):
     cpu_seconds: float
     peak_bytes: float
+
+    def texts(self) -> tuple[str, str]:
+        return f"{self.cpu_seconds:.2f} s", f"{self.peak_bytes / MB:.0f} MB"
 
 
 def cost_at_exit(process: Process, map_bytes: int = 0) -> Cost:
@@ -63,16 +68,24 @@ def measure(trial: Trial) -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "run.asp")
         costs = [record(trial, path), cost_at_exit(Process(ASP, "report", path))]
-    print(ROW.format(trial.label, *(text for cost in costs for text in (
-        f"{cost.cpu_seconds:.2f} s", f"{cost.peak_bytes / MB:.0f} MB"))), flush=True)
     return [figure for cost in costs for figure in cost]
 
 
+def measure_pair(pair: list[Trial]) -> list[list[float]]:
+    """Medians. The two take turns, so that a drift in the machine's speed touches both."""
+    rounds = [[measure(trial) for trial in pair] for _ in range(ROUNDS)]
+    medians = [[statistics.median(column) for column in zip(*figures)] for figures in zip(*rounds)]
+    for trial, figures in zip(pair, medians):
+        print(ROW.format(trial.label, *Cost(*figures[:2]).texts(), *Cost(*figures[2:]).texts()),
+              flush=True)
+    return medians
+
+
 def run(bench: Bench) -> None:
-    bench.section("scale: CPU time and peak memory from launch to exit, in one round")
+    bench.section(f"scale: CPU time and peak memory from launch to exit, in {ROUNDS} rounds")
     print(ROW.format("", "record", "", "report", "").rstrip())
     for name, pair in PAIRS.items():
-        small, large = map(measure, pair)
+        small, large = measure_pair(pair)
         growth = [after / before for before, after in zip(small, large)]
         bench.target(f"{FACTOR} times the {name}, in CPU time", max(growth[::2]), FACTOR, "x")
         bench.target(f"{FACTOR} times the {name}, in memory", max(growth[1::2]), FACTOR, "x")
