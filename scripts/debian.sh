@@ -39,7 +39,7 @@ debian_open() {
 	: > "$dir/status"
 	cat > "$dir/sources.list" <<-END
 		deb [signed-by=$keyring] $mirror $suite main
-		deb [signed-by=$keyring] ${security:-$mirror-security} $suite-security main
+		deb [signed-by=$keyring] ${security:-$mirror-security} ${suite%-backports}-security main
 	END
 	cat > "$dir/apt.conf" <<-END
 		APT::Architecture "$arch";
@@ -85,9 +85,9 @@ debian_unpack() {
 	rm -r "$debs"
 }
 
-# debian_kernel META: the image behind a meta-package. Its name holds an ABI number that ages.
+# debian_kernel META: the packages behind a meta-package. Their names hold an ABI number that ages.
 debian_kernel() {
-	debian_apt apt-cache depends "$1" | awk '$1 == "Depends:" && /linux-image/ { print $2; exit }'
+	debian_apt apt-cache depends --recurse --important "$1" | grep -E '^linux-(image|binary|modules)-[0-9]'
 }
 
 # debian_unpack_tree DIR PACKAGE...: them and all they depend on, with a merged /usr.
@@ -138,7 +138,10 @@ unpack_kernel() {
 	local arch=$2 dir=$4
 
 	debian_open "$1" "$arch"
-	debian_unpack "$dir" "$(debian_kernel "$3")"
+	mkdir -p "$dir/usr/lib"
+	ln -sfn usr/lib "$dir/lib"
+	# shellcheck disable=SC2046 # one word each
+	debian_unpack "$dir" $(debian_kernel "$3")
 	if [ "$arch" = amd64 ]; then
 		bzimage_to_elf "$dir"/boot/vmlinuz-* > "$dir/vmlinux"
 	else

@@ -12,6 +12,7 @@ class Guest(NamedTuple):
     qemu: str = ""
     cmdline: str = ""
     bare: bool = False  # runs tests/vm/bare, having no Python
+    in_ci: bool = True  # else it runs only when named
 
     @property
     def name(self) -> str:
@@ -40,4 +41,6 @@ GUESTS = {guest.name: guest for guest in [
     Guest("5.10", "amd64", special="5.10"),
     Guest("6.1", "arm64", special="bare-arm64", bare=True),
     Guest("6.12", "amd64", special="bare-amd64", bare=True),
+    Guest("newest", "amd64", in_ci=False),
+    Guest("newest", "arm64", qemu="-smp 6", in_ci=False),
 ]}
