@@ -22,7 +22,7 @@
 /* Signals, since to asp-tsa a wait for one is idle, and a wait on a futex is for a lock. */
 #define ERRAND_SIGNAL SIGUSR1
 #define WAKE_SIGNAL SIGUSR2
-#define STACK_BYTES (256 << 10)
+#define HOST_STACK_BYTES (64 << 10)
 #define MAX_PAGE_BYTES (64 << 10)
 #define CHECK_NS (100 * NSEC_PER_MSEC)
 
@@ -99,15 +99,14 @@ static int helper_main(void *unused)
 }
 
 /*
- * The C library knows nothing of clone(), so the helper lives on this thread's stack and
- * thread-local storage, which the thread leaves alone meanwhile: hence the bare system call.
+ * The C library knows nothing of clone(), so the helper lives on the unused part of this thread's
+ * stack and on its thread-local storage, which it leaves alone: hence the bare system call.
  */
 static void *host_main(void *unused)
 {
 	const int flags = CLONE_VM | CLONE_FILES | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
-	char stack[STACK_BYTES] __attribute__((aligned(16)));
-	pid_t pid = clone(helper_main, stack + sizeof(stack), flags, NULL, &helper.pid, NULL,
-			  &helper.alive);
+	char *stack = (char *)__builtin_frame_address(0) - HOST_STACK_BYTES;
+	pid_t pid = clone(helper_main, stack, flags, NULL, &helper.pid, NULL, &helper.alive);
 
 	if (pid < 0)
 		answer(-errno);
