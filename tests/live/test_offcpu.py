@@ -140,6 +140,7 @@ def test_twelve_thousand_threads_add_up():
     assert time_in(rows, "doze") > 0.1 * time_in(rows)
 
 
+@pytest.mark.undisturbed
 def test_exact_keeps_every_one_of_8192_paths():
     target = ready("paths")
     tracer = trace("offcpu", target, "--exact", "-U")

@@ -22,6 +22,8 @@ CPU = min(os.sched_getaffinity(0))
 MIB = 1 << 20
 CYCLES, INSTRUCTIONS = 0, 1
 
+pytestmark = pytest.mark.undisturbed
+
 
 @pytest.fixture
 def favoured():
