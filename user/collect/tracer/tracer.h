@@ -9,7 +9,9 @@
 
 #include "collect/session.h"
 #include "common.h"
-#include "sys/bpf_io.h"
+#include "sys/bpf_iterator.h"
+#include "sys/bpf_map.h"
+#include "sys/bpf_ring.h"
 
 struct tracer;
 
