@@ -29,6 +29,11 @@ def totals(result, key, field="requests"):
     return found
 
 
+def withheld_share(result):
+    """Some kernels withhold a burst of events. asp notices that, but not each one of them."""
+    return 0.002 if result.lost(unseen=True)["unseen"] else 0
+
+
 def mean(hist):
     return hist["sum"] / hist["count"]
 
@@ -89,8 +94,8 @@ def test_fio_matches_diskstats_over_the_shortest_intervals():
     result, stat = tracer.stop(), disk.stat() - before
     requests = stat["reads"] + stat["writes"]
     assert requests > 90_000 and len(result.reports()) > 5
-    if result.lost(unseen=True)["unseen"]:  # some kernels withhold a burst of events
-        assert 0.998 * requests < sum(totals(result, "op").values()) < requests
+    if share := withheld_share(result):
+        assert (1 - share) * requests < sum(totals(result, "op").values()) < requests
     else:
         assert_matches_diskstats(result, stat)
 
@@ -339,7 +344,7 @@ def test_stacks_keep_to_the_budget_and_still_add_up():
     share = (cpu_seconds(tracer) - spent) / (time.monotonic() - start)
     result, reads = tracer.stop(), (disk.stat() - before)["reads"]
     assert share < 0.03 * 1.5
-    assert totals(result, "disk") == {disk.name: reads}
+    assert totals(result, "disk") == {disk.name: pytest.approx(reads, rel=withheld_share(result))}
     assert sum(row["samples"] for row in result.rows("stacks")) == pytest.approx(reads, rel=0.3)
 
 

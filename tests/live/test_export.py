@@ -57,6 +57,7 @@ def test_totals_are_exact_across_intervals_with_only_the_units_capabilities():
     exporter.process.stop()
 
 
+@pytest.mark.undisturbed
 def test_waits_reconcile_with_schedstat():
     cgroup = Cgroup()
     napper = Process(sys.executable, "-c", NAPPER, cgroup=cgroup)

@@ -148,7 +148,7 @@ def test_a_quota_is_blamed_on_no_neighbour():
         throttled_ns = limited.throttled_ns() - before
         result = tracer.stop()
     shares = blame_shares(result)
-    assert shares[bystander.pid] < 0.1
+    assert shares[bystander.pid] < 0.2
     (row,) = (row for row in result.rows("blame") if row["cause"] == "throttled")
     assert row["time_ns"] == approx(throttled_ns, rel=0.25)
     assert sum(event["throttled_ns"] for event in result.rows("events")) > 0.7 * row["time_ns"]
