@@ -35,7 +35,7 @@ def helper_of(tracer):
     for children in Path(f"/proc/{tracer.pid}/task").glob("*/children"):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             for pid in children.read_text().split():
-                if Path(f"/proc/{pid}/comm").read_text() == "asp-helper\n":
+                if Path(f"/proc/{pid}/comm").read_text().startswith("asp-aid-"):
                     return int(pid)
     return None
 

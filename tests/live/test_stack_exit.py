@@ -88,4 +88,4 @@ def test_asp_says_so_if_its_helper_is_killed():
     tracer = trace(target)
     os.kill(helper_of(tracer), signal.SIGKILL)
     ask(target, "three")
-    assert "asp-helper was killed" in tracer.stop(status=1).stderr
+    assert f"asp-aid-{tracer.pid} was killed" in tracer.stop(status=1).stderr

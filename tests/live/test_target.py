@@ -37,7 +37,7 @@ def test_inside_a_container_outsiders_are_unseen():
     inside = contained("deadlock", 0, "insider")
     enter = ["nsenter", "--target", inside, "--pid", "--mount"]
     rows = asp("offcpu", "--by", "pid", "--format", "json", 0.3, under=enter).rows("stacks")
-    assert {row["comm"] for row in rows} - {"asp", "asp-helper"} == {"insider"}
+    assert {row["comm"] for row in rows if not row["comm"].startswith("asp")} == {"insider"}
     assert not [row for row in rows if "[truncated]" in row["frames"]]
     assert {row["pid"] for row in rows if row["comm"] == "insider"} == {1}
     assert time_in(rows, "take_both") > 0

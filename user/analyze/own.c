@@ -3,18 +3,18 @@
 
 #include <stdlib.h>
 
-#include "sys/helper.h"
-#include "sys/statfs_helper.h"
-#include "util.h"
-
-/* They start after the host has been described, so only their names tell. */
-#define CHILDREN HELPER_NAME "," STATFS_HELPER_NAME
+#include "child_name.h"
 
 bool run_made_by(const struct run *run, double pid, const char *comm)
 {
-	const char *own = run_fact(run, FACT_ASP_PID);
+	const char *fact = run_fact(run, FACT_ASP_PID);
+	int own;
 
-	return (own && strtod(own, NULL) == pid) || list_has(CHILDREN, comm);
+	if (!fact)
+		return false;
+	own = (int)strtol(fact, NULL, 10);
+	/* Its children start after the host has been described, so only their names tell. */
+	return own == pid || child_is_named(comm, own);
 }
 
 bool row_is_own(const struct run *run, const struct table *table, size_t row)

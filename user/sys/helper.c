@@ -16,6 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "child_name.h"
 #include "sys/descriptors.h"
 #include "util.h"
 
@@ -79,11 +80,13 @@ static void answer(int result)
 
 static int helper_main(void *unused)
 {
-	if (close_range(0, ~0U, CLOSE_RANGE_UNSHARE) || chdir("/"))
+	if (close_range(0, ~0U, CLOSE_RANGE_UNSHARE) || chdir("/")) {
+		warn("cannot set up a child process; allow close_range() and chdir()");
 		_exit(EXIT_FAILURE);
+	}
 	descriptors_make_room();
 	setpgid(0, 0); /* to outlive a kill of asp's group, and tidy up */
-	prctl(PR_SET_NAME, HELPER_NAME);
+	prctl(PR_SET_NAME, child_name(CHILD_HELPER, helper.parent).text);
 	prctl(PR_SET_PDEATHSIG, ERRAND_SIGNAL);
 	answer(0);
 	while (getppid() == helper.parent) {
@@ -122,7 +125,7 @@ static int wait_for_answer(void)
 			     (struct timespec[]){ clock_after(CLOCK_MONOTONIC, CHECK_NS) })) {
 		if (!helper.alive) {
 			warnx("cannot go on: its child process %s was killed, or crashed",
-			      HELPER_NAME);
+			      child_name(CHILD_HELPER, getpid()).text);
 			_exit(EXIT_FAILURE);
 		}
 	}

@@ -11,8 +11,6 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#define HELPER_NAME "asp-helper"
-
 /*
  * Has the helper's first thread call @errand(@arg), which must not block, and returns its result.
  * The first call starts the helper, which ends with asp. One thread calls at a time.

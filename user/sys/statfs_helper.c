@@ -11,6 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "child_name.h"
+
 #define EXIT_WAIT_MS 100
 
 struct answer {
@@ -23,7 +25,7 @@ static _Noreturn void serve(int socket)
 	struct pollfd request = { .fd = STDIN_FILENO, .events = POLLIN };
 	char path[PATH_MAX];
 
-	prctl(PR_SET_NAME, STATFS_HELPER_NAME);
+	prctl(PR_SET_NAME, child_name(CHILD_STATFS, getppid()).text);
 	/* Stuck, it must not hold asp's output or probes open. */
 	dup2(socket, STDIN_FILENO);
 	closefrom(STDIN_FILENO + 1);

@@ -9,8 +9,6 @@
 #include <sys/types.h>
 #include <sys/vfs.h>
 
-#define STATFS_HELPER_NAME "asp-statfs"
-
 /* Zeroed at first; the process starts with the first call. */
 struct statfs_helper {
 	pid_t pid;
