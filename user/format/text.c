@@ -119,6 +119,7 @@ static void put_heading(struct sink *sink, const struct report *report)
 static int text_write(struct sink *sink, const struct report *report)
 {
 	struct text_state *state = sink->state ?: calloc(1, sizeof(*state));
+	bool empty = true;
 
 	if (!state)
 		return -ENOMEM;
@@ -142,7 +143,10 @@ static int text_write(struct sink *sink, const struct report *report)
 			}
 		}
 		views[table->view](sink, table);
+		empty = false;
 	}
+	if (empty && sink->headings && !report->events_only)
+		fputs("\nNothing to show.\n", sink->file);
 	return 0;
 }
 
