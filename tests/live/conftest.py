@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -11,9 +12,11 @@ from _pytest.runner import runtestprotocol
 pytest.register_assert_rewrite("harness")
 
 from guests import GUESTS  # noqa: E402
-from harness import PLACE, SLOWDOWN, sanitizer, scope  # noqa: E402
+from harness import PLACE, SLOWDOWN, sanitizer, scope, stolen_ns  # noqa: E402
 
 TIMEOUT_SECONDS = 60
+MAX_TRIES = 4
+SPOILING_STEAL = 0.03  # of one CPU
 
 
 def pytest_addoption(parser):
@@ -64,15 +67,20 @@ def attempt(item, nextitem):
 def pytest_runtest_protocol(item, nextitem):
     """A stall of the machine can spoil any one measurement, so a test gets a second try.
 
-    A sanitizer's report is no such accident.
+    It gets more while the hypervisor is seen to take the CPUs. A sanitizer's report is no accident.
     """
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-    reports = attempt(item, nextitem)
-    failure = next((report for report in reports if report.failed), None)
-    if failure and not any(hasattr(report, "sanitizer") for report in reports):
+    for tries in range(1, MAX_TRIES + 1):
+        began_ns, stolen_before = time.monotonic_ns(), stolen_ns()
         reports = attempt(item, nextitem)
+        stolen = (stolen_ns() - stolen_before) / (time.monotonic_ns() - began_ns)
+        failure = next((report for report in reports if report.failed), None)
+        if not failure or any(hasattr(report, "sanitizer") for report in reports) \
+                or tries >= (MAX_TRIES if stolen > SPOILING_STEAL else 2):
+            break
         cause = next((line for line in failure.longreprtext.split("\n") if line[:2] == "E "), "")
-        item.config.get_terminal_writer().line(f"\nsecond try: {item.nodeid} after {cause[:300]}")
+        item.config.get_terminal_writer().line(
+            f"\nanother try: {item.nodeid} after {stolen:.0%} steal and {cause[:300]}")
     for report in reports:
         item.ihook.pytest_runtest_logreport(report=report)
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)

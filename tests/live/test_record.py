@@ -202,6 +202,7 @@ def test_a_recording_counts_what_the_workload_did(tmp_path):
     assert writes["count"] == writes["latency_ns"]["count"] == 100000
 
 
+@pytest.mark.undisturbed
 def test_a_regression_is_traced_to_its_function_and_a_rerun_is_not(tmp_path):
     def record(name, percent):
         # In real time, or a busy machine would starve it and the runs would truly differ.

@@ -1,12 +1,11 @@
 # SPDX-License-Identifier: MIT
 """The loads, and what they and the kernel counted."""
 import collections
-import os
 from pathlib import Path
 from typing import NamedTuple
 
 from disks import loop_disk
-from harness import Cgroup, wait_until, workload
+from harness import Cgroup, stolen_ns, wait_until, workload
 
 
 class Size(NamedTuple):
@@ -30,11 +29,6 @@ def tcp_counters():
             if names[0].startswith("Tcp"):
                 counters.update(dict(zip(names[1:], map(int, values[1:]))))
     return counters
-
-
-def stolen_ns():
-    ticks = int(Path("/proc/stat").read_text().split()[8])
-    return ticks * 10**9 // os.sysconf("SC_CLK_TCK")
 
 
 class Load:

@@ -14,3 +14,9 @@ WORKLOADS = BUILD / "tests/workloads"
 
 NOBODY = 65534
 SPARE_DISK = "/dev/vdd"  # in a guest: 512 MB, blank, for swap or whatever a test needs
+
+
+def stolen_ns():
+    """For how long a hypervisor has kept this machine's CPUs from it, in all."""
+    ticks = int(Path("/proc/stat").read_text().split()[8])
+    return ticks * 10**9 // os.sysconf("SC_CLK_TCK")
