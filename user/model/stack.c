@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/key_set.h"
+#include "hash.h"
 #include "model/utf8.h"
 
 #define SWEEP_BYTES (1 << 20)
@@ -14,8 +14,7 @@
 
 /* A run of bytes stored once, and the object that describes it. */
 struct entry {
-	struct entry *next;
-	uint32_t size;
+	UT_hash_handle hh;
 	bool used; /* since the last sweep */
 	union {
 		struct frame frame;
@@ -24,55 +23,38 @@ struct entry {
 	_Alignas(void *) char bytes[];
 };
 
-struct entry_set {
-	struct entry *newest;
-	struct key_set keys; /* the bytes of each */
-};
-
 struct stack_pool {
-	struct entry_set strings;
-	struct entry_set frames;
-	struct entry_set stacks;
+	struct entry *strings;
+	struct entry *frames;
+	struct entry *stacks;
 	size_t bytes, swept_bytes;      /* now, and after the last sweep */
 	uint64_t nr_entries, nr_sweeps; /* ever */
 };
 
-/* A key set is about half full. */
-static size_t cost_of(const struct entry *entry)
+static struct entry *find(struct entry *set, const void *bytes, size_t size)
 {
-	return sizeof(*entry) + entry->size + 2 * sizeof(struct key_slot);
+	struct entry *entry;
+
+	HASH_FIND(hh, set, bytes, size, entry);
+	if (entry)
+		entry->used = true;
+	return entry;
 }
 
-static struct entry *find(const struct entry_set *set, const void *bytes, size_t size)
-{
-	const void *key = key_set_find(&set->keys, bytes, size);
-
-	if (!key)
-		return NULL;
-	entry_of(key, bytes)->used = true;
-	return entry_of(key, bytes);
-}
-
-static struct entry *intern(struct stack_pool *pool, struct entry_set *set, const void *bytes,
+static struct entry *intern(struct stack_pool *pool, struct entry **set, const void *bytes,
 			    size_t size)
 {
-	struct entry *entry = find(set, bytes, size);
+	struct entry *entry = find(*set, bytes, size);
 
 	if (entry)
 		return entry;
 	entry = calloc(1, sizeof(*entry) + size);
 	if (!entry)
 		return NULL;
-	memcpy(entry->bytes, bytes, size);
-	if (!key_set_add(&set->keys, entry->bytes, size)) {
-		free(entry);
-		return NULL;
-	}
-	entry->size = size;
 	entry->used = true;
-	entry->next = set->newest;
-	set->newest = entry;
-	pool->bytes += cost_of(entry);
+	memcpy(entry->bytes, bytes, size);
+	HASH_ADD_KEYPTR(hh, *set, entry->bytes, size, entry);
+	pool->bytes += sizeof(*entry) + size;
 	pool->nr_entries++;
 	return entry;
 }
@@ -83,7 +65,7 @@ const char *stack_pool_text(struct stack_pool *pool, const char *bytes)
 	char *text;
 
 	bytes = bytes ?: "";
-	entry = find(&pool->strings, bytes, strlen(bytes) + 1);
+	entry = find(pool->strings, bytes, strlen(bytes) + 1);
 	if (entry)
 		return entry->bytes;
 	text = utf8_dup(bytes);
@@ -97,22 +79,13 @@ struct stack_pool *stack_pool_new(void)
 	return calloc(1, sizeof(struct stack_pool));
 }
 
-static void free_set(struct entry_set *set)
-{
-	for (struct entry *entry = set->newest, *next; entry; entry = next) {
-		next = entry->next;
-		free(entry);
-	}
-	key_set_clear(&set->keys);
-}
-
 void stack_pool_free(struct stack_pool *pool)
 {
 	if (!pool)
 		return;
-	free_set(&pool->stacks);
-	free_set(&pool->frames);
-	free_set(&pool->strings);
+	hash_free_all(pool->stacks);
+	hash_free_all(pool->frames);
+	hash_free_all(pool->strings);
 	free(pool);
 }
 
@@ -162,14 +135,14 @@ void stack_keep(const struct stack *stack)
 
 static void keep_what_is_referred_to(struct stack_pool *pool)
 {
-	for (struct entry *entry = pool->stacks.newest; entry; entry = entry->next) {
+	for (struct entry *entry = pool->stacks; entry; entry = entry->hh.next) {
 		const struct stack *stack = &entry->stack;
 
 		entry->used |= stack->depth == 1 && stack->frames[0]->kind == FRAME_MARK;
 		for (size_t i = 0; entry->used && i < stack->depth; i++)
 			entry_of(stack->frames[i], frame)->used = true;
 	}
-	for (struct entry *entry = pool->frames.newest; entry; entry = entry->next) {
+	for (struct entry *entry = pool->frames; entry; entry = entry->hh.next) {
 		entry->used |= entry->frame.kind == FRAME_MARK;
 		if (!entry->used)
 			continue;
@@ -179,17 +152,17 @@ static void keep_what_is_referred_to(struct stack_pool *pool)
 	}
 }
 
-static void sweep_set(struct stack_pool *pool, struct entry_set *set)
+static void sweep_set(struct stack_pool *pool, struct entry **set)
 {
-	for (struct entry **link = &set->newest, *entry; (entry = *link);) {
+	struct entry *entry, *next;
+
+	HASH_ITER(hh, *set, entry, next) {
 		if (entry->used) {
 			entry->used = false;
-			link = &entry->next;
 			continue;
 		}
-		*link = entry->next;
-		pool->bytes -= cost_of(entry);
-		key_set_remove(&set->keys, entry->bytes, entry->size);
+		pool->bytes -= sizeof(*entry) + entry->hh.keylen;
+		HASH_DEL(*set, entry);
 		free(entry);
 	}
 }

@@ -5,13 +5,20 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <uthash.h>
 
 #include "array.h"
 
+/* Each link of a chain is a cache miss in a large table, and uthash lets one grow to ten. */
+#undef HASH_BKT_CAPACITY_THRESH
+#define HASH_BKT_CAPACITY_THRESH 5U
+
 /* One row. Its packed key follows the cells. */
 struct table_entry {
+	UT_hash_handle hh;
 	size_t serial;
-	double magnitude; /* while sorting: here, so that a comparison reads one cache line */
+	double magnitude; /* while sorting: beside the serial, so that a comparison reads one line
+			   */
 	struct cell cells[];
 };
 
@@ -40,7 +47,7 @@ struct table *table_new(const struct table_def *def)
 
 void table_clear(struct table *table)
 {
-	key_set_clear(&table->keys);
+	HASH_CLEAR(hh, table->index);
 	for (size_t row = 0; row < table->nr_rows; row++) {
 		for (size_t col = 0; col < table->nr_columns; col++)
 			cell_release(&table->columns[col], &table->rows[row][col]);
@@ -86,7 +93,8 @@ static size_t pack_key(const struct table *table, const struct cell *cells, char
 static struct cell *find_or_append(struct table *table, const struct cell *cells)
 {
 	size_t key_size = pack_key(table, cells, NULL);
-	struct table_entry *entry;
+	struct table_entry *entry, *existing;
+	char *key;
 
 	if (array_reserve(table->rows, table->capacity, table->nr_rows + 1))
 		return NULL;
@@ -94,14 +102,14 @@ static struct cell *find_or_append(struct table *table, const struct cell *cells
 	if (!entry)
 		return NULL;
 	if (table->view != VIEW_EVENTS) {
-		struct cell *key = &entry->cells[table->nr_columns], *known;
-
-		pack_key(table, cells, (char *)key);
-		known = (struct cell *)key_set_add(&table->keys, key, key_size);
-		if (known != key) {
+		key = (char *)&entry->cells[table->nr_columns];
+		pack_key(table, cells, key);
+		HASH_FIND(hh, table->index, key, key_size, existing);
+		if (existing) {
 			free(entry);
-			return known ? known - table->nr_columns : NULL;
+			return existing->cells;
 		}
+		HASH_ADD_KEYPTR(hh, table->index, key, key_size, entry);
 	}
 	entry->serial = table->nr_rows;
 	table->rows[table->nr_rows++] = entry->cells;

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "model/cell.h"
-#include "model/key_set.h"
 
 /* How the text format draws a table. */
 enum view {
@@ -38,7 +37,7 @@ struct table {
 	size_t nr_rows;
 
 	size_t capacity;
-	struct key_set keys;
+	struct table_entry *index;
 };
 
 /* The strings in @def must outlive the table. NULL when out of memory. */
