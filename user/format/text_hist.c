@@ -127,7 +127,7 @@ void text_put_hists(struct sink *sink, const struct table *table)
 
 static bool is_drawn(const struct column *column, const struct cell *cell)
 {
-	return column->drawn && !cell_is_null(cell) && cell->hist->count;
+	return column->drawn && column->title && !cell_is_null(cell) && cell->hist->count;
 }
 
 void text_put_drawn_hists(struct sink *sink, const struct table *table)
