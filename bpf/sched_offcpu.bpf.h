@@ -229,8 +229,10 @@ static __always_inline int offcpu_resumed(void *ctx)
 		return 0;
 	pending->kind = RECORD_NONE;
 	thread = thread_of(bpf_get_current_task_btf());
-	if (!thread || thread->id != pending->thread)
+	if (!thread || thread->id != pending->thread) {
+		count_lost(LOST_UNSEEN); /* the hook did not fire while that thread had the CPU */
 		return 0;
+	}
 	sample = stack_capture(&sched_ring, ctx, sizeof(*sample));
 	if (!sample) {
 		offcpu_stack_lost(thread, pending);
