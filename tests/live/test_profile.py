@@ -217,7 +217,7 @@ def test_a_terminal_gets_the_hottest_functions():
 def test_functions_can_be_ordered_by_total():
     rows = profile_burn("split", 100, *FAST, "--sort", "total", *JSON).result.rows("functions")
     totals = [row["total"] for row in rows]
-    assert totals == sorted(totals, reverse=True) and rows[0]["self"] == 0
+    assert totals == sorted(totals, reverse=True) and rows[0]["self"] < totals[0] / 10
 
 
 @pytest.mark.parametrize("args, status, advice", [

@@ -140,6 +140,7 @@ def named_for(uids, program):
     return [bool(stacks(result, "site_a", comm=link.name)) for link in links], result.stderr
 
 
+@pytest.mark.undisturbed
 def test_private_debug_file_names_only_its_owners_processes():
     """The program is root's, and each process is gone by the time that asp looks."""
     path = install("stack_once-split", temporary_directory() / "program")
@@ -147,6 +148,7 @@ def test_private_debug_file_names_only_its_owners_processes():
     assert named_for([NOBODY, 0, NOBODY, 0], path)[0] == [False, True, False, True]
 
 
+@pytest.mark.undisturbed
 @pytest.mark.parametrize("by", ["mode", "acl"])
 def test_program_is_not_named_for_a_user_who_may_only_execute_it(by):
     folder = temporary_directory() / "mounted"

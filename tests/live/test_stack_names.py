@@ -24,6 +24,7 @@ def sites_by_pid(result):
     return sites
 
 
+@pytest.mark.undisturbed
 @pytest.mark.parametrize("pairs",
                          [100, pytest.param(5, marks=pytest.mark.guest("6.1-amd64"))])
 def test_short_lived_processes_are_named_from_their_own_image(pairs):

@@ -137,7 +137,7 @@ def test_the_target_is_the_owner(option):
     tracer = trace("-c", "--drops", option,
                    {"--comm": left.name, "--cgroup": cgroup.path}.get(option, left.pid))
     (unwanted,), (wanted,) = stall(other, right, port=PORT + 1), stall(left, right)
-    wait_until(lambda: other(retransmits, unwanted) and left(retransmits, wanted))
+    wait_until(lambda: other(retransmits, unwanted) and left(retransmits, wanted) > 1)
     result = tracer.stop()
     assert [(row["pid"], row["dport"]) for row in result.rows("flows")] == [(left.pid, PORT)]
     assert not result.rows("drops")
