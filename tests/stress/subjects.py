@@ -105,7 +105,12 @@ class Tracer(Watched):
 
     def lines(self):
         if self.command == "record":
-            return asp("report", self.path, "--format", "json").reports()
+            whole = asp("report", self.path, "--format", "json").reports()
+            # Merged, a crowd has only the most threads of any one interval.
+            apart = asp("report", self.path, "--format", "json", "--only", "tsa",
+                        "--interval", "10ms").reports()
+            return [line for line in whole if line["command"] != "tsa"] \
+                + [line for line in apart if line["command"] == "tsa"]
         return [json.loads(line) for line in self.path.read_text().splitlines()]
 
     def totals(self, truth):

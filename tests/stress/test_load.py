@@ -36,7 +36,8 @@ class Trials:
             tracers = [Tracer(case, load, folder=self.folder) for case in cases]
             for tracer in tracers:
                 tracer.settle()
-            beats = Beats(load.process.pid) if cases == ["profile+exact"] else None
+            profilers = [case for case in cases if case.startswith(("profile", "record", "triage"))]
+            beats = Beats(load.cgroup) if len(profilers) == 1 else None
             for tracer in tracers:
                 tracer.start_of_load()
             began = time.monotonic()

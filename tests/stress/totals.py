@@ -75,7 +75,7 @@ def tsa(reports, truth):
 def profile(reports, truth):
     samples, period = reports.sum("sampling", "samples"), reports.rows("sampling")[0]["period"]
     expected = truth.get("beats", truth["cpu_ns"] / period)
-    noise = 0 if "beats" in truth else 4 * math.sqrt(expected)
+    noise = 1 if "beats" in truth else 4 * math.sqrt(expected) + truth["stolen_ns"] / period
     return [Total("samples", samples, expected, noise=noise),
             Total("in stacks", reports.sum("stacks", "samples"), samples)]
 
@@ -123,7 +123,8 @@ def triage(reports, truth):
     (summary,) = reports.rows("summary")
     running = float(re.search(r"([\d.]+) running", summary["load"])[1])
     expected = (truth["own_cpu_ns"] + truth["brief_cpu_ns"]) / reports.window_ns
-    return [Total("running", running, expected, noise=0.005 + 0.05 * expected)]
+    stolen = truth["stolen_ns"] / reports.window_ns
+    return [Total("running", running, expected, noise=0.005 + 0.05 * expected + stolen)]
 
 
 OF_COMMAND = {totals.__name__: totals for totals in (
