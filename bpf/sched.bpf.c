@@ -291,6 +291,11 @@ int BPF_PROG(on_exit, struct task_struct *task)
 	epoch = READ_ONCE(window->epoch);
 	if (views.states.counters)
 		counters_charge(task);
+	/* If its last switch in was missed, no switch out will come to show that. */
+	if (thread->out_ns) {
+		gap_end_wait(thread, task, window, epoch, bpf_ktime_get_ns());
+		thread->out_ns = 0;
+	}
 	times_advance(thread, task, &(struct wait){ .now_ns = bpf_ktime_get_ns() }, epoch);
 	summary_send(thread, task, &thread->closed, epoch_before(epoch));
 	summary_send(thread, task, &thread->open, epoch);
