@@ -33,6 +33,7 @@ def check_mixed(*args, points=3, **options):
     return result, sum(seen) / sum(measured)
 
 
+@pytest.mark.undisturbed
 @pytest.mark.parametrize("args", [[], ["--exact"], ["--interval", "50ms"]], ids=" ".join)
 def test_shares_and_total_match_the_workloads_own_timing(args):
     _, total = check_mixed(*args)
