@@ -10,7 +10,7 @@
 #include <string.h>
 
 #define CHILD_HELPER "aid"
-#define CHILD_STATFS "fs"
+#define CHILD_STATFS "fs" /* only in older recordings */
 
 struct child_name {
 	char text[16];

@@ -17,7 +17,7 @@ BUILT_SEEDS := $(SEEDS)/recording/seed-version-1 $(SEEDS)/folded/seed-gzipped \
 	       $(addprefix $(SEEDS)/elf/seed-,full stripped debug-frame compressed)
 
 %/fuzz_procfs: private FUZZ_LDFLAGS := \
-	-Wl,--wrap=open,--wrap=fopen,--wrap=opendir,--wrap=statfs_helper_call,--wrap=deadline_run
+	-Wl,--wrap=open,--wrap=fopen,--wrap=opendir,--wrap=statfs,--wrap=deadline_run
 
 $(SEEDS)/recording/seed-version-1: tests/live/data/version-1.asp
 	$(call step,GEN)

@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "collect/run.h"
@@ -14,7 +15,6 @@
 #include "fuzz.h"
 #include "stack/owner.h"
 #include "stack/proc_maps.h"
-#include "sys/statfs_helper.h"
 
 #define MARK "\n==> "
 #define MAX_FILES 64
@@ -68,8 +68,7 @@ DIR *__wrap_opendir(const char *path)
 	return is_kernel_path(path) ? NULL : __real_opendir(path);
 }
 
-int __wrap_statfs_helper_call(struct statfs_helper *helper, const char *path, int timeout_ms,
-			      struct statfs *result)
+int __wrap_statfs(const char *path, struct statfs *result)
 {
 	*result = (struct statfs){ .f_bsize = 512, .f_frsize = 512, .f_blocks = 9, .f_bfree = 3 };
 	return 0;

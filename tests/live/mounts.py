@@ -46,7 +46,7 @@ class OneFileFuse(SilentFuse):
 
     def __init__(self, point, content=b""):
         super().__init__(point, "allow_other")
-        self.content, self.delay, self.open_error = content, 0, 0
+        self.content, self.delay, self.open_error, self.statfs_error = content, 0, 0, 0
         self.ignores = lambda opcode, tid: False
         self.over, self.ignored = threading.Event(), threading.Event()
         thread = threading.Thread(target=self.serve, daemon=True)
@@ -71,7 +71,9 @@ class OneFileFuse(SilentFuse):
             return self.content[offset:offset + size], 0
         if opcode == self.FLUSH:
             return b"", 0
-        return (bytes(80), 0) if opcode == self.STATFS else (b"", errno.ENOSYS)
+        if opcode == self.STATFS:
+            return (b"", self.statfs_error) if self.statfs_error else (bytes(80), 0)
+        return b"", errno.ENOSYS
 
     def serve(self):
         with contextlib.suppress(OSError):  # unmounted

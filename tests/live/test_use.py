@@ -14,7 +14,8 @@ import pytest
 from disks import slow_disk
 from harness import (ASP, SPARE_DISK, WORKLOADS, Cgroup, asp, defer, run, start_asp, state_of,
                      wait_until, workload)
-from mounts import SilentFuse, mount
+from footprint import helper_of, status_number
+from mounts import OneFileFuse, SilentFuse, mount
 from pytest import approx
 from use_support import Tables, finish, start_use
 from waits import schedstat
@@ -331,6 +332,26 @@ def test_a_hung_mount_is_asked_again_once_it_returns(tmp_path):
     wait_until(lambda: '"state":"failing"' in use.out.text(), "the mount to be asked again")
     last = Tables(use.stop().reports()[-1])
     assert last.one("errors", name=f"{tmp_path}/hung")["kind"] == "failing"
+
+
+def test_a_hung_mount_strands_one_thread_until_it_returns(tmp_path):
+    server = SilentFuse(tmp_path / "hung")
+    use = start_use("--interval", "50ms")
+    wait_until(lambda: use.out.text().count('"state":"hung"') >= 10, "reports")
+    helper = helper_of(use)
+    assert status_number(helper, "Threads") <= 3, "its first, the stranded one, and one at work"
+    server.device.close()
+    wait_until(lambda: '"state":"failing"' in use.out.text(), "the mount to be asked again")
+    wait_until(lambda: status_number(helper, "Threads") == 2, "the stranded thread to end")
+    use.stop()
+
+
+@pytest.mark.parametrize("error", [errno.ETIME, errno.EAGAIN, errno.ENOMEM])
+def test_a_file_servers_error_is_not_taken_for_asps_own(tmp_path, error):
+    OneFileFuse(tmp_path / "odd").statfs_error = error
+    tables = finish(start_use())
+    assert tables.one("filesystems", mount=f"{tmp_path}/odd")["state"] == "unknown"
+    assert "filesystems" not in tables.column("absent", "name")
 
 
 @pytest.mark.matrix

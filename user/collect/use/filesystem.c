@@ -1,21 +1,23 @@
 // SPDX-License-Identifier: MIT
 /* Space and inodes of each filesystem, and whether it answers at all. */
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/statvfs.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "collect/use/meter.h"
 #include "collect/use/mounts.h"
-#include "sys/statfs_helper.h"
+#include "sys/deadline.h"
 
 #define MOUNTINFO "/proc/self/mountinfo"
 #define MAX_HUNG 64
 /* Halved for each mount that hangs, since a dead server takes all of its mounts with it. */
-#define TIMEOUT_MS 1000
-#define MIN_TIMEOUT_MS 50
+#define PATIENCE_NS NSEC_PER_SEC
+#define MIN_PATIENCE_NS (50 * NSEC_PER_MSEC)
 
 static const struct column columns[] = {
 	KEY_TEXT("mount", "MOUNT"),
@@ -30,63 +32,95 @@ static const struct column columns[] = {
 	LAST_REAL("inodes_used", "INODES", UNIT_RATIO),
 };
 
-/* It is not asked again until its helper returns. */
-struct hung_mount {
-	struct statfs_helper helper;
-	char *device;
+/* A statfs() of one mount. While it hangs, the list of hung mounts and its thread both own it. */
+struct question {
+	atomic_int owners;
 	uint64_t since_ns;
+	struct statfs space;
+	char device[32];
+	char point[];
 };
 
 struct filesystem_state {
-	struct statfs_helper helper;
-	struct hung_mount hung[MAX_HUNG];
+	struct question *hung[MAX_HUNG]; /* these mounts are not asked again until they answer */
 	size_t nr_hung;
-	int timeout_ms;
+	uint64_t patience_ns;
 };
 
-static void release(struct filesystem_state *state, struct hung_mount *hung)
+static struct question *question_new(const struct mount_entry *mount, uint64_t since_ns)
 {
-	statfs_helper_stop(&hung->helper);
-	free(hung->device);
-	*hung = state->hung[--state->nr_hung];
+	size_t size = strlen(mount->point) + 1;
+	struct question *question = malloc(sizeof(*question) + size);
+
+	if (!question)
+		return NULL;
+	*question = (struct question){ .owners = 2, .since_ns = since_ns };
+	snprintf(question->device, sizeof(question->device), "%s", mount->device);
+	memcpy(question->point, mount->point, size);
+	return question;
 }
 
-/* *@since_ns is when the question was put, which for a hung mount is in an earlier sample. */
+/* The errno is positive: a FUSE server may give any, and none must pass for asp's own. */
+static int question_run(void *job)
+{
+	struct question *question = job;
+
+	return statfs(question->point, &question->space) ? errno : 0;
+}
+
+static void question_release(void *job)
+{
+	struct question *question = job;
+
+	if (!--question->owners)
+		free(question);
+}
+
+static void forget_hung(struct filesystem_state *state, size_t index)
+{
+	question_release(state->hung[index]);
+	state->hung[index] = state->hung[--state->nr_hung];
+}
+
+/*
+ * Returns 0, the filesystem's errno, -ETIME if it is hung, or another negative errno if it cannot
+ * be asked. *@since_ns is when the question was put, which may be in an earlier sample.
+ */
 static int ask(struct filesystem_state *state, const struct mount_entry *mount,
 	       struct statfs *space, uint64_t *since_ns)
 {
-	char *device;
+	struct question *question;
 	int err;
 
 	for (size_t i = 0; i < state->nr_hung; i++) {
-		if (!strcmp(state->hung[i].device, mount->device)) {
-			*since_ns = state->hung[i].since_ns;
+		if (!strcmp(state->hung[i]->device, mount->device)) {
+			*since_ns = state->hung[i]->since_ns;
 			return -ETIME;
 		}
 	}
 	*since_ns = clock_ns(CLOCK_MONOTONIC);
 	if (state->nr_hung == MAX_HUNG)
 		return -EAGAIN;
-	err = statfs_helper_call(&state->helper, mount->point, state->timeout_ms, space);
-	if (err != -ETIME)
-		return err;
-	device = strdup(mount->device);
-	if (!device) {
-		statfs_helper_stop(&state->helper);
+	question = question_new(mount, *since_ns);
+	if (!question)
 		return -ENOMEM;
+	err = deadline_run(question_run, question_release, question, state->patience_ns);
+	if (err == -ETIME) {
+		state->hung[state->nr_hung++] = question;
+		state->patience_ns = MAX(state->patience_ns / 2, MIN_PATIENCE_NS);
+		return err;
 	}
-	state->hung[state->nr_hung++] = (struct hung_mount){ state->helper, device, *since_ns };
-	state->helper = (struct statfs_helper){};
-	state->timeout_ms = MAX(state->timeout_ms / 2, MIN_TIMEOUT_MS);
+	*space = question->space;
+	free(question);
 	return err;
 }
 
 static const char *state_of(int err, const struct statfs *space)
 {
-	switch (-err) {
+	switch (err) {
 	case 0:
 		return space->f_flags & ST_RDONLY ? "read-only" : "ok";
-	case ETIME:
+	case -ETIME:
 		return "hung";
 	case EIO:
 	case ESTALE:
@@ -144,7 +178,7 @@ static void sample_mount(struct meter *meter, const struct mount_entry *mount)
 	if (!err && !(space.f_flags & ST_RDONLY))
 		meter_usage(meter, "filesystem", mount->point, fmax(space_used, inodes_used), NAN,
 			    NULL);
-	if (err == -EAGAIN || err == -ENOMEM)
+	if (err < 0 && err != -ETIME)
 		meter_absent(meter, "filesystems", "a process to ask them", -err);
 	if (!strcmp(mount->type, "ext4"))
 		sample_ext4_errors(meter, mount);
@@ -158,10 +192,10 @@ static void filesystem_sample(struct meter *meter)
 	int nr = text ? mounts_parse(text, &mounts) : 0;
 
 	for (size_t i = state->nr_hung; i--;) {
-		if (!statfs_helper_is_stuck(&state->hung[i].helper))
-			release(state, &state->hung[i]);
+		if (state->hung[i]->owners == 1)
+			forget_hung(state, i);
 	}
-	state->timeout_ms = TIMEOUT_MS;
+	state->patience_ns = PATIENCE_NS;
 	meter_fail(meter, MIN(nr, 0));
 	for (int i = 0; i < nr; i++)
 		sample_mount(meter, &mounts[i]);
@@ -186,9 +220,8 @@ static void filesystem_close(struct meter *meter)
 {
 	struct filesystem_state *state = meter->state;
 
-	statfs_helper_stop(&state->helper);
 	while (state->nr_hung)
-		release(state, &state->hung[state->nr_hung - 1]);
+		forget_hung(state, 0);
 }
 
 const struct resource filesystem_resource = {
