@@ -228,6 +228,14 @@ def test_tsa_does_not_advise_looking_into_itself():
     assert not result.rows("next")
 
 
+def test_tsa_does_not_advise_looking_into_its_helper(tmp_path):
+    script = 'exec "$0" record --only tsa,use --comm "asp-aid-$$" -o "$1" --duration 1.5'
+    run("sh", "-c", script, ASP, tmp_path / "own.asp")
+    result = asp("report", tmp_path / "own.asp", "--only", "tsa", "--format", "json")
+    assert any(row["executing_ns"] for row in result.rows("threads"))
+    assert not result.rows("next")
+
+
 def test_tsa_fits_one_screen_with_the_busiest_first():
     planted = plant(*["poll"] * 20, "spin", *ROLES)
     lines = asp("tsa", "-p", planted.pid, "300ms", 1).stdout.splitlines()

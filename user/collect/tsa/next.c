@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "child_name.h"
 #include "collect/tsa/threads.h"
 
 enum {
@@ -53,7 +54,7 @@ static const struct column process_columns[] = {
 static uint64_t time_worth_a_look(const struct sched_probe *probe, pid_t self,
 				  const struct thread_summary *thread, int kind)
 {
-	if ((pid_t)thread->task.pid == self)
+	if ((pid_t)thread->task.pid == self || child_is_named(thread->task.comm, self))
 		return 0;
 	return thread_busy_ns(probe->session, &thread->times.states, kind);
 }
