@@ -373,6 +373,12 @@ def test_a_command_writes_a_page_that_holds_its_recording(browser, tmp_path):
     assert figures(browser)["count"] == f"{row['latency_ns']['count']:,}"
 
 
+def test_a_wall_clock_profile_tells_waiting_from_running(browser, tmp_path):
+    asp("profile", "--wall", "-o", tmp_path / "wall.html", "--", "sleep", 0.3)
+    browser.open(tmp_path / "wall.html")
+    assert "user, waiting" in browser.each(f"{FLAME} .legend span")
+
+
 def test_a_run_that_saw_nothing_says_so(browser, tmp_path):
     asp("tcpretrans", "-o", tmp_path / "quiet.html", "--", "true")
     browser.open(tmp_path / "quiet.html")

@@ -8,6 +8,8 @@
  */
 
 const WAKER_MARK = { name: '--', module: '', kind: 'mark' };
+/** Ends each wait's stack in a wall-clock profile. */
+const WAIT_MARK = '[off-cpu]_[w]';
 
 class Call {
 	/** @param {Frame} frame @param {Call|null} parent */
@@ -63,7 +65,7 @@ function callTree(run, sources, range, { leafFirst, byId }) {
 		for (const row of mergeRows(table, range)) {
 			const frames = framesOfRow(run, table, row, byId);
 			const amount = magnitude(row[weight]) * scale;
-			const waited = waiting || frames.some(frame => frame.name === '[off-cpu]');
+			const waited = waiting || frames.some(frame => frame.name === WAIT_MARK);
 			let call = root;
 
 			for (const frame of leafFirst ? frames.reverse() : frames)
