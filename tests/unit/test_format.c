@@ -130,6 +130,20 @@ static void folded_lines_survive_any_name_and_keep_the_total(void **state)
 	stack_pool_free(pool);
 }
 
+/* A recording may hold such a table. */
+static void bars_need_no_column_beside_them(void **state)
+{
+	static const struct column columns[] = {
+		{ "busy_ns", .unit = UNIT_NS, .merge = MERGE_SUM, .glyph = '#' },
+	};
+	struct table *table =
+		table_new(&(struct table_def){ "bars", NULL, VIEW_BARS, TABLE_COLUMNS(columns) });
+
+	assert_int_equal(table_add(table, (struct cell[]){ cell_int(5) }), 0);
+	assert_rendered(&text_format, table, 32,
+			"\n\n|#############################|\n\n# busy 5 ns\n");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -137,6 +151,7 @@ int main(void)
 		cmocka_unit_test(text_folds_a_histogram_to_powers_of_two),
 		cmocka_unit_test(a_grid_cuts_text_to_fit_and_owns_up_to_hidden_rows),
 		cmocka_unit_test(folded_lines_survive_any_name_and_keep_the_total),
+		cmocka_unit_test(bars_need_no_column_beside_them),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

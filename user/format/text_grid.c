@@ -16,7 +16,6 @@
 
 /* One printed column: a table's column, or one figure of its histogram. */
 struct field {
-	const struct table *table;
 	const struct column *column;
 	size_t index;
 	size_t place; /* among the fields, before any was left out */
@@ -26,6 +25,7 @@ struct field {
 };
 
 struct grid {
+	const struct table *table;
 	struct field fields[TEXT_MAX_FIELDS];
 	size_t nr_fields;
 	size_t gap;
@@ -39,15 +39,15 @@ static bool is_text(const struct field *field)
 	return type == TYPE_TEXT || type == TYPE_COUNTS || type == TYPE_STACK;
 }
 
-static void add_field(struct grid *grid, const struct table *table, size_t col, enum hist_stat stat)
+static void add_field(struct grid *grid, size_t col, enum hist_stat stat)
 {
-	const struct column *column = &table->columns[col];
+	const struct column *column = &grid->table->columns[col];
 	struct field *field;
 
 	if (grid->nr_fields == TEXT_MAX_FIELDS)
 		return;
 	field = &grid->fields[grid->nr_fields];
-	*field = (struct field){ .table = table, .column = column, .index = col, .stat = stat };
+	*field = (struct field){ .column = column, .index = col, .stat = stat };
 	field->place = grid->nr_fields++;
 	snprintf(field->title, sizeof(field->title), "%s%s%s", column->title,
 		 stat && *column->title ? " " : "", stat ? text_stat_name(stat) : "");
@@ -71,8 +71,8 @@ static const char *described_text(const struct column *column, const struct cell
 }
 
 /* With no @row, the heading. */
-static const char *field_text(const struct field *field, const struct cell *row,
-			      struct cell_text *buffer)
+static const char *field_text(const struct grid *grid, const struct field *field,
+			      const struct cell *row, struct cell_text *buffer)
 {
 	if (!row)
 		return field->title;
@@ -81,7 +81,7 @@ static const char *field_text(const struct field *field, const struct cell *row,
 	if (field->column->percent && !cell_is_null(&row[field->index])) {
 		snprintf(buffer->text, sizeof(buffer->text), "%.0f%%",
 			 100 * cell_magnitude(field->column, &row[field->index]) /
-				 text_bar_whole(field->table, row));
+				 text_bar_whole(grid->table, row));
 		return buffer->text;
 	}
 	if (!field->stat)
@@ -91,18 +91,18 @@ static const char *field_text(const struct field *field, const struct cell *row,
 	return buffer->text;
 }
 
-static void add_fields(struct grid *grid, const struct table *table, bool times)
+static void add_fields(struct grid *grid, bool times)
 {
-	for (size_t col = 0; col < table->nr_columns; col++) {
-		const struct column *column = &table->columns[col];
+	for (size_t col = 0; col < grid->table->nr_columns; col++) {
+		const struct column *column = &grid->table->columns[col];
 
 		if (column->hidden || !column->title || (column->type == TYPE_TIME) != times)
 			continue;
 		if (column->type != TYPE_HIST)
-			add_field(grid, table, col, 0);
+			add_field(grid, col, 0);
 		for (unsigned int stat = STAT_COUNT; stat <= STAT_MAX; stat <<= 1) {
 			if (column->stats & stat)
-				add_field(grid, table, col, stat);
+				add_field(grid, col, stat);
 		}
 	}
 }
@@ -111,14 +111,15 @@ static void measure(struct grid *grid, const struct table *table)
 {
 	struct cell_text buffer;
 
+	grid->table = table;
 	/* The time comes first, as in a log. */
-	add_fields(grid, table, true);
-	add_fields(grid, table, false);
+	add_fields(grid, true);
+	add_fields(grid, false);
 	for (struct field *field = grid->fields; field < grid->fields + grid->nr_fields; field++) {
 		field->width = printable_width(field->title);
 		for (size_t row = 0; row < text_rows_shown(table); row++) {
 			size_t width =
-				printable_width(field_text(field, table->rows[row], &buffer));
+				printable_width(field_text(grid, field, table->rows[row], &buffer));
 
 			field->width = MAX(field->width, width);
 		}
@@ -154,7 +155,7 @@ static void put_line(FILE *file, const struct grid *grid, const struct cell *row
 
 	for (size_t i = 0; i < grid->nr_fields; i++) {
 		const struct field *field = &grid->fields[i];
-		const char *text = field_text(field, row, &buffer);
+		const char *text = field_text(grid, field, row, &buffer);
 		size_t padding = field->width - MIN(printable_width(text), field->width);
 
 		blanks += is_text(field) ? 0 : padding;
@@ -167,7 +168,7 @@ static void put_line(FILE *file, const struct grid *grid, const struct cell *row
 	}
 	if (row && grid->bar_width) {
 		fprintf(file, "%*s", (int)blanks, "");
-		text_put_bar(file, grid->fields[0].table, row, grid->bar_width);
+		text_put_bar(file, grid->table, row, grid->bar_width);
 	}
 	fputc('\n', file);
 }
