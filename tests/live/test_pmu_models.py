@@ -332,6 +332,16 @@ def test_the_mesh_is_not_charged_to_a_process():
     assert "25.0%" in result.stdout and "arm_cmn counts for the whole machine" in result.stderr
 
 
+def test_case_is_ignored_in_own_names(tmp_path):
+    file = tmp_path / "mine.pmu"
+    file.write_text("node Retiring = 0.6\nmetric IPC = 4\n")
+    machine = arm(N1, {0x11: 1, 0x23: .1, 0x24: .3})
+    (cause,) = machine.tables("--topdown", "--metrics", file, *BUSY)["topdown_cause"]
+    assert cause["node"] == "backend_stall"
+    rows = machine.tables("-M", "ipc", "--metrics", file, *BUSY)["metrics"]
+    assert values(rows, "metric", "value") == {"IPC": 4}
+
+
 def test_own_model_for_an_unknown_cpu(tmp_path):
     file = tmp_path / "mine.pmu"
     file.write_text("model mine\ncpu arm-48-*\nuse armv8\nevent BUSY = cpu/event=0x7001/\n"

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "collect/pmu/plan.h"
 
@@ -59,9 +60,29 @@ static int add_events(struct plan *plan, const char *list, struct problem *probl
 	return err;
 }
 
+static const char *next_word(const char *list)
+{
+	const char *comma = strchr(list, ',');
+
+	return comma ? comma + 1 : NULL;
+}
+
+static bool first_word_is(const char *list, const char *word)
+{
+	return strcspn(list, ",") == strlen(word) && !strncasecmp(list, word, strlen(word));
+}
+
+static bool first_word_selects(const char *list, const struct definition *def)
+{
+	return first_word_is(list, def->name) || first_word_is(list, def->set) ||
+	       first_word_is(list, "all");
+}
+
 static bool selects(const char *list, const struct definition *def)
 {
-	return list_has(list, def->name) || list_has(list, def->set) || list_has(list, "all");
+	while (list && !first_word_selects(list, def))
+		list = next_word(list);
+	return list;
 }
 
 static bool has_own_metrics(const struct cpu_model *model, const char *file)
@@ -187,20 +208,18 @@ static int add_metrics(struct plan *plan, const struct request *request, enum de
 
 static int check_selection(const struct plan *plan, const char *list, struct problem *problem)
 {
-	char word[FORMULA_NAME_SIZE];
-
-	for (; list; list = strchr(list, ',') ? strchr(list, ',') + 1 : NULL) {
+	for (; list; list = next_word(list)) {
 		bool found = false;
 
-		snprintf(word, sizeof(word), "%.*s", (int)strcspn(list, ","), list);
 		for (size_t i = 0; i < plan->nr_metrics; i++)
 			found |= plan->metrics[i].def->kind == DEF_METRIC &&
-				 selects(word, plan->metrics[i].def);
+				 first_word_selects(list, plan->metrics[i].def);
 		if (!found)
 			return problem_set(
 				problem, -EINVAL,
-				"the model %s has no metric or set '%s'; asp-pmu --list has them",
-				plan->library->chosen->name, word);
+				"the model %s has no metric or set '%.*s'; asp-pmu --list has them",
+				plan->library->chosen->name,
+				(int)MIN(strcspn(list, ","), FORMULA_NAME_SIZE), list);
 	}
 	return 0;
 }

@@ -129,7 +129,7 @@ static struct cause largest_child(const struct tree *tree, const struct definiti
 		const struct metric *metric = &tree->plan->metrics[i];
 		double ratio;
 
-		if (!is_child(tree, metric, parent) || !strcmp(metric->def->name, USEFUL_WORK))
+		if (!is_child(tree, metric, parent) || !strcasecmp(metric->def->name, USEFUL_WORK))
 			continue;
 		ratio = figure_of_metric(tree->plan, tree->row, metric, tree->seconds).value;
 		if (isnan(ratio))
