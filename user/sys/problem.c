@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "sys/problem.h"
 
+#include <errno.h>
+
 int problem_set(struct problem *problem, int err, const char *fmt, ...)
 {
 	struct problem next;
@@ -8,4 +10,9 @@ int problem_set(struct problem *problem, int err, const char *fmt, ...)
 	text_format_args(next.text, sizeof(next.text), fmt);
 	*problem = next;
 	return err;
+}
+
+int problem_no_memory(struct problem *problem)
+{
+	return problem_set(problem, -ENOMEM, "%s", strerror(ENOMEM));
 }

@@ -10,3 +10,5 @@ struct problem {
 
 /* Returns @err. The arguments may include the text so far. */
 int problem_set(struct problem *problem, int err, const char *fmt, ...) PRINTF_LIKE(3, 4);
+/* Returns -ENOMEM. */
+int problem_no_memory(struct problem *problem);

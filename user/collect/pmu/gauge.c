@@ -29,7 +29,7 @@ static int open_slot(struct gauge *gauge, const struct gauge_scope *scope, size_
 	int err;
 
 	if (!slot)
-		return problem_set(problem, -ENOMEM, "%s", strerror(ENOMEM));
+		return problem_no_memory(problem);
 	gauge->slots = slot;
 	slot += gauge->nr_slots;
 	*slot = (struct slot){ index, site->cpu, NONE, .nr_fds = group->nr_members };

@@ -1,12 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* --list: every model, and this machine's events and formulas. */
 #include <errno.h>
-#include <glob.h>
-#include <limits.h>
 #include <stdio.h>
 
 #include "collect/pmu/tables.h"
-#include "sys/sysfs.h"
 
 static const struct column model_columns[] = {
 	{ "model", "MODEL", .type = TYPE_TEXT, .whole = true },
@@ -95,13 +92,11 @@ static int list_sysfs(struct table *table, const struct machine *machine, const 
 {
 	int length =
 		(int)(pmu->kind == PMU_CORE ? strlen(pmu->name) : pmu_family_length(pmu->name));
-	char pattern[PATH_MAX], name[EVENT_NAME_SIZE];
+	glob_t files = pmu_event_files(machine, pmu);
+	char name[EVENT_NAME_SIZE];
 	struct sysfs_line terms;
-	glob_t files = {};
 	int err = 0;
 
-	snprintf(pattern, sizeof(pattern), PMU_DIR "/%s/events/*", machine->root, pmu->name);
-	glob(pattern, 0, NULL, &files);
 	for (size_t i = 0; !err && i < files.gl_pathc; i++) {
 		const char *file = basename(files.gl_pathv[i]);
 

@@ -184,7 +184,7 @@ int plan_group(struct plan *plan, struct problem *problem)
 
 	plan->groups = calloc(plan->nr_counters + plan->nr_metrics, sizeof(*plan->groups));
 	if (!plan->groups)
-		return problem_set(problem, -ENOMEM, "%s", strerror(ENOMEM));
+		return problem_no_memory(problem);
 	for (size_t i = 0; !err && i < plan->nr_counters; i++)
 		err = check_counter(plan, (int)i, problem);
 	if (err)

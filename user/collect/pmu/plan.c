@@ -26,7 +26,7 @@ int plan_new(struct plan **out, const char *file, const char *model, struct prob
 	int err;
 
 	if (!plan)
-		return problem_set(problem, -ENOMEM, "%s", strerror(ENOMEM));
+		return problem_no_memory(problem);
 	err = machine_load(&plan->machine, "");
 	if (err)
 		return problem_set(problem, err, NO_SYSFS, strerror(-err));

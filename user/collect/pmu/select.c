@@ -247,7 +247,7 @@ int plan_select(struct plan *plan, const struct request *request, struct problem
 
 	plan->metrics = calloc(plan->machine.nr_cores * MAX_DEFINITIONS, sizeof(*plan->metrics));
 	if (!plan->metrics)
-		return problem_set(problem, -ENOMEM, "%s", strerror(ENOMEM));
+		return problem_no_memory(problem);
 	err = err ?: plan_counter(plan, 0, "task-clock", problem);
 	if (err)
 		return err;

@@ -2,12 +2,8 @@
 #include "sys/pmu/encode.h"
 
 #include <errno.h>
-#include <glob.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-#include "sys/sysfs.h"
 
 #define MAX_PRECISION 3
 
@@ -32,17 +28,16 @@ static bool parse_raw(const char *spec, __u64 *config)
 static bool is_unimplemented(const struct machine *machine, const struct core_type *core,
 			     uint64_t code)
 {
-	char pattern[PATH_MAX], wanted[32];
 	struct sysfs_line terms;
-	bool listed = false;
-	glob_t files = {};
+	char wanted[32];
+	glob_t files;
+	bool listed;
 
 	if (strncmp(core->id, "arm-", 4) != 0 || (code > 0x3f && (code < 0x4000 || code > 0x4006)))
 		return false;
-	snprintf(pattern, sizeof(pattern), PMU_DIR "/%s/events/*", machine->root, core->pmu.name);
 	snprintf(wanted, sizeof(wanted), "event=0x%04x", (unsigned int)code);
-	if (glob(pattern, GLOB_NOSORT, NULL, &files))
-		return false;
+	files = pmu_event_files(machine, &core->pmu);
+	listed = !files.gl_pathc; /* an empty list says nothing */
 	for (size_t i = 0; !listed && i < files.gl_pathc; i++)
 		listed =
 			!sysfs_read(&terms, "%s", files.gl_pathv[i]) && !strcmp(terms.text, wanted);
@@ -52,22 +47,22 @@ static bool is_unimplemented(const struct machine *machine, const struct core_ty
 
 /* Returns 1 if @spec is neither a generic name nor a raw code. */
 static int add_plain(const struct machine *machine, const struct core_type *core, const char *spec,
-		     struct event *event)
+		     struct event *event, struct problem *problem)
 {
 	struct perf_event_attr attr = { .type = core->pmu.type };
 
 	if (parse_raw(spec, &attr.config))
-		return event_add_part(event, &core->pmu, &attr);
+		return event_add_part(event, &core->pmu, &attr, problem);
 	if (!generic_event_find(spec, &attr))
 		return 1;
 	if (attr.type == PERF_TYPE_SOFTWARE)
 		return event_add_part(
 			event,
 			&(struct pmu){ "software", attr.type, PMU_SOFTWARE, machine->online },
-			&attr);
+			&attr, problem);
 	if (machine->nr_cores > 1)
 		attr.config |= (uint64_t)core->pmu.type << PERF_PMU_TYPE_SHIFT;
-	return event_add_part(event, &core->pmu, &attr);
+	return event_add_part(event, &core->pmu, &attr, problem);
 }
 
 static bool is_called(const struct pmu *pmu, const char *name)
@@ -86,12 +81,12 @@ static int add_on_pmu(const struct machine *machine, const struct core_type *cor
 	int err = 0;
 
 	if (!strcmp(name, "cpu") || is_called(&core->pmu, name)) {
-		err = add_plain(machine, core, terms, event);
+		err = add_plain(machine, core, terms, event, problem);
 		if (err <= 0)
 			return err;
 		if (!machine->has_core_pmu)
 			return problem_set(problem, -ENODEV, NO_CORE_PMU);
-		return event_add_terms(event, machine->root, &core->pmu, terms, problem);
+		return event_add_terms(event, machine, &core->pmu, terms, problem);
 	}
 	for (const struct pmu *pmu = machine->pmus; !err && pmu < machine->pmus + machine->nr_pmus;
 	     pmu++) {
@@ -99,17 +94,10 @@ static int add_on_pmu(const struct machine *machine, const struct core_type *cor
 			continue;
 		found = true;
 		if (pmu->kind != PMU_CORE)
-			err = event_add_terms(event, machine->root, pmu, terms, problem);
+			err = event_add_terms(event, machine, pmu, terms, problem);
 	}
 	return found ? err
 		     : problem_set(problem, -ENODEV, "this machine has no PMU called '%s'", name);
-}
-
-static bool pmu_has_event(const struct machine *machine, const struct pmu *pmu, const char *name)
-{
-	struct sysfs_line line;
-
-	return !sysfs_read(&line, PMU_DIR "/%s/events/%s", machine->root, pmu->name, name);
 }
 
 /* A name from sysfs may go without its PMU's. */
@@ -117,11 +105,12 @@ static int add_listed(const struct machine *machine, const struct core_type *cor
 		      struct event *event, struct problem *problem)
 {
 	char family[sizeof(core->pmu.name)];
+	struct sysfs_line terms;
 
-	if (pmu_has_event(machine, &core->pmu, name))
-		return event_add_terms(event, machine->root, &core->pmu, name, problem);
+	if (pmu_read_event(machine, &core->pmu, name, &terms))
+		return event_add_terms(event, machine, &core->pmu, name, problem);
 	for (const struct pmu *pmu = machine->pmus; pmu < machine->pmus + machine->nr_pmus; pmu++) {
-		if (pmu->kind == PMU_CORE || !pmu_has_event(machine, pmu, name))
+		if (pmu->kind == PMU_CORE || !pmu_read_event(machine, pmu, name, &terms))
 			continue;
 		snprintf(family, sizeof(family), "%.*s", (int)pmu_family_length(pmu->name),
 			 pmu->name);
@@ -139,7 +128,7 @@ static int add_spec(const struct machine *machine, const struct core_type *core,
 	int err;
 
 	if (!strchr(spec, '/')) {
-		err = add_plain(machine, core, spec, event);
+		err = add_plain(machine, core, spec, event, problem);
 		return err <= 0 ? err : add_listed(machine, core, spec, event, problem);
 	}
 	snprintf(copy, sizeof(copy), "%s", spec);

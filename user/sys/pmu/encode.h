@@ -29,6 +29,7 @@ const char *event_split(const char *name, char spec[EVENT_NAME_SIZE]);
 int event_modify(struct event *event, const char *modifiers, struct problem *problem);
 
 /* For encode.c: appends a part on @pmu, and the same for each value of "term=A|B,...". */
-int event_add_part(struct event *event, const struct pmu *pmu, const struct perf_event_attr *attr);
-int event_add_terms(struct event *event, const char *root, const struct pmu *pmu, const char *terms,
-		    struct problem *problem);
+int event_add_part(struct event *event, const struct pmu *pmu, const struct perf_event_attr *attr,
+		   struct problem *problem);
+int event_add_terms(struct event *event, const struct machine *machine, const struct pmu *pmu,
+		    const char *terms, struct problem *problem);

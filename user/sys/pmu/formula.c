@@ -102,7 +102,7 @@ static int emit_event(struct compiler *compiler, const char *name, const char *m
 	if (i == formula->nr_events && !compiler->skipping) {
 		formula->events[i] = strdup(full);
 		if (!formula->events[i])
-			return refuse(compiler, "%s", strerror(ENOMEM));
+			return problem_no_memory(compiler->problem);
 		formula->nr_events++;
 	}
 	return emit(compiler, (struct step){ STEP_EVENT, .index = i });
@@ -269,7 +269,7 @@ int formula_compile(struct formula *formula, const struct cpu_model *model,
 
 	*formula = (struct formula){ .steps = calloc(FORMULA_MAX_STEPS, sizeof(*formula->steps)) };
 	if (!formula->steps)
-		return problem_set(problem, -ENOMEM, "%s", strerror(ENOMEM));
+		return problem_no_memory(problem);
 	if (!compile_definition(&compiler, def))
 		return 0;
 	return definition_blame(compiler.effort > FORMULA_MAX_STEPS ? def : compiler.def, problem);

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: MIT
-/* The built-in models, and which one a CPU gets. */
+/* The built-in models, a user's file of them, and which one a CPU gets. */
 #include <errno.h>
 #include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "sys/pmu/model.h"
-#include "sys/sysfs.h"
+
+#define MAX_FILE_SIZE (128 << 10)
 
 /* In order: a model may use those above it, and wins over them when both match. */
 #define FAMILIES(X) X(generic) X(arm) X(neoverse) X(ampere) X(intel) X(amd)
@@ -32,7 +34,7 @@ int model_library_new(struct model_library **library, struct problem *problem)
 
 	*library = calloc(1, sizeof(**library));
 	if (!*library)
-		return problem_set(problem, -ENOMEM, "%s", strerror(ENOMEM));
+		return problem_no_memory(problem);
 	for (size_t i = 0; !err && i < ARRAY_SIZE(builtin); i++)
 		err = model_library_add_text(*library, builtin[i].file, builtin[i].text, problem);
 	return err;
@@ -47,6 +49,47 @@ void model_library_free(struct model_library *library)
 	free(library->models);
 	model_sources_free(library->sources);
 	free(library);
+}
+
+static int read_text(const char *file, char *text, struct problem *problem)
+{
+	FILE *stream = fopen(file, "re");
+	size_t size = stream ? fread(text, 1, MAX_FILE_SIZE + 1, stream) : 0;
+	int err = !stream || ferror(stream) ? -errno : 0;
+
+	if (stream)
+		fclose(stream);
+	if (err)
+		return problem_set(problem, err, "cannot read %s: %s", file, strerror(-err));
+	if (size > MAX_FILE_SIZE)
+		return problem_set(problem, -EINVAL, "%s is over %d KiB, the limit of a model file",
+				   file, MAX_FILE_SIZE >> 10);
+	if (memchr(text, '\0', size))
+		return problem_set(problem, -EINVAL,
+				   "%s has NUL bytes, as UTF-16 does; save it as plain UTF-8 text",
+				   file);
+	return 0;
+}
+
+int model_library_add_file(struct model_library *library, const char *file, struct problem *problem)
+{
+	size_t first = library->nr_models, mark = strlen(BYTE_ORDER_MARK);
+	char *text = calloc(1, MAX_FILE_SIZE + 2);
+	int err;
+
+	if (!text)
+		return problem_no_memory(problem);
+	err = read_text(file, text, problem)
+		      ?: model_library_add_text(
+				 library, file,
+				 text + (strncmp(text, BYTE_ORDER_MARK, mark) ? 0 : mark), problem);
+	free(text);
+	/* A model for no CPU is a base for others, which may supply what it lacks. */
+	for (size_t i = first; !err && i < library->nr_models; i++) {
+		if (library->models[i]->cpu)
+			err = cpu_model_check(library->models[i], problem);
+	}
+	return err;
 }
 
 const struct cpu_model *model_library_find(const struct model_library *library, const char *name)
@@ -70,8 +113,7 @@ static bool applies(const struct cpu_model *model, const struct machine *machine
 
 	return model->cpu && matches(model->cpu, core->id) && matches(model->pmu, core->pmu.name) &&
 	       matches(model->part, machine->part_number) &&
-	       (!model->needs || !sysfs_read(&line, PMU_DIR "/%s/events/%s", machine->root,
-					     core->pmu.name, model->needs));
+	       (!model->needs || pmu_read_event(machine, &core->pmu, model->needs, &line));
 }
 
 static const struct cpu_model *detect(const struct model_library *library,

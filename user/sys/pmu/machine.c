@@ -8,8 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "sys/sysfs.h"
-
 #define CPU_DIR "%s/sys/devices/system/cpu"
 #define SMBIOS_LENGTH 0x01
 #define SMBIOS_PART_NUMBER 0x22
@@ -147,6 +145,22 @@ int machine_socket_of(const struct machine *machine, int cpu)
 	if (sysfs_read(&line, CPU_DIR "/cpu%d/topology/physical_package_id", machine->root, cpu))
 		return -1;
 	return (int)strtol(line.text, NULL, 10);
+}
+
+bool pmu_read_event(const struct machine *machine, const struct pmu *pmu, const char *name,
+		    struct sysfs_line *terms)
+{
+	return !sysfs_read(terms, PMU_DIR "/%s/events/%s", machine->root, pmu->name, name);
+}
+
+glob_t pmu_event_files(const struct machine *machine, const struct pmu *pmu)
+{
+	char pattern[PATH_MAX];
+	glob_t files = {};
+
+	snprintf(pattern, sizeof(pattern), PMU_DIR "/%s/events/*", machine->root, pmu->name);
+	glob(pattern, 0, NULL, &files);
+	return files;
 }
 
 size_t pmu_family_length(const char *name)

@@ -2,7 +2,10 @@
 /* The PMUs that the kernel lists, and which CPU they belong to. */
 #pragma once
 
+#include <glob.h>
+
 #include "sys/perf.h"
+#include "sys/sysfs.h"
 
 #define PMU_DIR "%s/sys/bus/event_source/devices"
 #define MAX_CORE_TYPES 4
@@ -42,5 +45,11 @@ void machine_release(struct machine *machine);
 
 /* -1 if the kernel does not say. */
 int machine_socket_of(const struct machine *machine, int cpu);
+
+/* Whether sysfs lists the event @name for @pmu. If so, @terms gets its encoding. */
+bool pmu_read_event(const struct machine *machine, const struct pmu *pmu, const char *name,
+		    struct sysfs_line *terms);
+/* The files of all such events, in order, for globfree(). */
+glob_t pmu_event_files(const struct machine *machine, const struct pmu *pmu);
 /* The length of a PMU's name without the number of its unit: "arm_cmn" of "arm_cmn_1". */
 size_t pmu_family_length(const char *name);

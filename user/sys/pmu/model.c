@@ -2,18 +2,22 @@
 #include "sys/pmu/model.h"
 
 #include <errno.h>
-#include <sys/param.h>
 
 #include "sys/pmu/encode.h"
 #include "sys/pmu/formula.h"
 
 #define MAX_TREE_DEPTH 8
 
+static bool share_names(enum definition_kind a, enum definition_kind b)
+{
+	return a == b || (a <= DEF_NODE && b <= DEF_NODE);
+}
+
 static size_t index_of(const struct cpu_model *model, enum definition_kind kind, const char *name)
 {
 	size_t i = 0;
 
-	while (i < model->nr_defs && (MAX(model->defs[i]->kind, DEF_NODE) != MAX(kind, DEF_NODE) ||
+	while (i < model->nr_defs && (!share_names(model->defs[i]->kind, kind) ||
 				      strcasecmp(model->defs[i]->name, name) != 0))
 		i++;
 	return i;
@@ -128,10 +132,10 @@ static int encode(const struct machine *machine, const struct core_type *core, c
 {
 	size_t before = event->nr_parts;
 	int err = event_encode(machine, core, spec, event, problem);
-	struct event added = { err ? NULL : event->parts, err ? 0 : event->nr_parts - before };
+	struct event added = {};
 
-	if (added.nr_parts)
-		added.parts += before;
+	if (!err && event->nr_parts > before)
+		added = (struct event){ event->parts + before, event->nr_parts - before };
 	/* A bad modifier is a mistake even on a machine that lacks the PMU. */
 	return event_modify(&added, modifiers, problem) ?: err;
 }

@@ -1,14 +1,12 @@
 // SPDX-License-Identifier: MIT
-/* Reads model files. Names and formulas stay where they are, in a copy of the text. */
+/* Parses the text of models. Names and formulas stay where they are, in a copy of it. */
 #include <ctype.h>
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "sys/pmu/encode.h"
 #include "sys/pmu/formula.h"
 
-#define MAX_FILE_SIZE (128 << 10)
 #define MAX_MODELS 128
 #define MAX_PATTERN 128
 #define MAX_WILDCARDS 4
@@ -116,7 +114,7 @@ static int begin_model(struct parser *parser, const struct statement *line)
 	library->models = library->models ?: calloc(MAX_MODELS, sizeof(void *));
 	parser->model = library->models ? calloc(1, sizeof(*parser->model)) : NULL;
 	if (!parser->model)
-		return problem_set(parser->problem, -ENOMEM, "%s", strerror(ENOMEM));
+		return problem_no_memory(parser->problem);
 	library->models[library->nr_models++] = parser->model;
 	parser->model->name = line->name;
 	parser->model->title = line->text ?: line->name;
@@ -252,7 +250,7 @@ int model_library_add_text(struct model_library *library, const char *file, cons
 	struct model_source *source = source_new(text);
 
 	if (!source)
-		return problem_set(problem, -ENOMEM, "%s", strerror(ENOMEM));
+		return problem_no_memory(problem);
 	source->next = library->sources;
 	library->sources = source;
 	for (char *line = source->text, *next; *line; line = next) {
@@ -265,45 +263,4 @@ int model_library_add_text(struct model_library *library, const char *file, cons
 			return definition_blame(&parser.here, problem);
 	}
 	return 0;
-}
-
-static int read_text(const char *file, char *text, struct problem *problem)
-{
-	FILE *stream = fopen(file, "re");
-	size_t size = stream ? fread(text, 1, MAX_FILE_SIZE + 1, stream) : 0;
-	int err = !stream || ferror(stream) ? -errno : 0;
-
-	if (stream)
-		fclose(stream);
-	if (err)
-		return problem_set(problem, err, "cannot read %s: %s", file, strerror(-err));
-	if (size > MAX_FILE_SIZE)
-		return problem_set(problem, -EINVAL, "%s is over %d KiB, the limit of a model file",
-				   file, MAX_FILE_SIZE >> 10);
-	if (memchr(text, '\0', size))
-		return problem_set(problem, -EINVAL,
-				   "%s has NUL bytes, as UTF-16 does; save it as plain UTF-8 text",
-				   file);
-	return 0;
-}
-
-int model_library_add_file(struct model_library *library, const char *file, struct problem *problem)
-{
-	size_t first = library->nr_models, mark = strlen(BYTE_ORDER_MARK);
-	char *text = calloc(1, MAX_FILE_SIZE + 2);
-	int err;
-
-	if (!text)
-		return problem_set(problem, -ENOMEM, "%s", strerror(ENOMEM));
-	err = read_text(file, text, problem)
-		      ?: model_library_add_text(
-				 library, file,
-				 text + (strncmp(text, BYTE_ORDER_MARK, mark) ? 0 : mark), problem);
-	free(text);
-	/* A model for no CPU is a base for others, which may supply what it lacks. */
-	for (size_t i = first; !err && i < library->nr_models; i++) {
-		if (library->models[i]->cpu)
-			err = cpu_model_check(library->models[i], problem);
-	}
-	return err;
 }

@@ -6,24 +6,24 @@
 #include <stdlib.h>
 
 #include "sys/pmu/encode.h"
-#include "sys/sysfs.h"
 
 #define MAX_PARTS 256
 
 struct terms {
-	const char *root;
+	const struct machine *machine;
 	const struct pmu *pmu;
 	const char *given; /* as the user wrote them */
 	struct perf_event_attr attr;
 	struct problem *problem;
 };
 
-int event_add_part(struct event *event, const struct pmu *pmu, const struct perf_event_attr *attr)
+int event_add_part(struct event *event, const struct pmu *pmu, const struct perf_event_attr *attr,
+		   struct problem *problem)
 {
 	struct event_part *part = reallocarray(event->parts, event->nr_parts + 1, sizeof(*part));
 
 	if (!part)
-		return -ENOMEM;
+		return problem_no_memory(problem);
 	event->parts = part;
 	part += event->nr_parts++;
 	*part = (struct event_part){ .attr = *attr, .kind = pmu->kind, .cpus = pmu->cpus };
@@ -78,7 +78,8 @@ static int set_term(struct terms *terms, const char *name, const char *text)
 		*word = value;
 		return 0;
 	}
-	if (sysfs_read(&format, PMU_DIR "/%s/format/%s", terms->root, terms->pmu->name, name))
+	if (sysfs_read(&format, PMU_DIR "/%s/format/%s", terms->machine->root, terms->pmu->name,
+		       name))
 		return problem_set(terms->problem, -ENOENT,
 				   "%s has no event or field '%s'; asp-pmu --list has them",
 				   terms->pmu->name, name);
@@ -94,8 +95,7 @@ static int set_terms(struct terms *terms, char *list, bool may_name_event)
 		char *value = strsep(&list, ","), *name = strsep(&value, "=");
 
 		if (!value && may_name_event &&
-		    !sysfs_read(&named, PMU_DIR "/%s/events/%s", terms->root, terms->pmu->name,
-				name))
+		    pmu_read_event(terms->machine, terms->pmu, name, &named))
 			err = set_terms(terms, named.text, false);
 		else
 			err = set_term(terms, name, value ?: "1");
@@ -104,7 +104,7 @@ static int set_terms(struct terms *terms, char *list, bool may_name_event)
 }
 
 /* Takes the first "A|B|C" in @terms, at @bar, apart. */
-static int add_each_value(struct event *event, const char *root, const struct pmu *pmu,
+static int add_each_value(struct event *event, const struct machine *machine, const struct pmu *pmu,
 			  const char *terms, const char *bar, struct problem *problem)
 {
 	const char *first = memrchr(terms, '=', bar - terms), *end = strchrnul(bar, ',');
@@ -117,15 +117,15 @@ static int add_each_value(struct event *event, const char *root, const struct pm
 	for (const char *value = first; !err && value <= end; value += strcspn(value, "|,") + 1) {
 		snprintf(one, sizeof(one), "%.*s%.*s%s", (int)(first - terms), terms,
 			 (int)strcspn(value, "|,"), value, end);
-		err = event_add_terms(event, root, pmu, one, problem);
+		err = event_add_terms(event, machine, pmu, one, problem);
 	}
 	return err;
 }
 
-int event_add_terms(struct event *event, const char *root, const struct pmu *pmu, const char *terms,
-		    struct problem *problem)
+int event_add_terms(struct event *event, const struct machine *machine, const struct pmu *pmu,
+		    const char *terms, struct problem *problem)
 {
-	struct terms state = { root, pmu, terms, { .type = pmu->type }, problem };
+	struct terms state = { machine, pmu, terms, { .type = pmu->type }, problem };
 	const char *bar = strchr(terms, '|');
 	char copy[EVENT_NAME_SIZE];
 
@@ -133,9 +133,9 @@ int event_add_terms(struct event *event, const char *root, const struct pmu *pmu
 		return problem_set(problem, -EINVAL,
 				   "only uncore events can add up values with '|'");
 	if (bar)
-		return add_each_value(event, root, pmu, terms, bar, problem);
+		return add_each_value(event, machine, pmu, terms, bar, problem);
 	if (event->nr_parts == MAX_PARTS)
 		return problem_set(problem, -EINVAL, "it adds up over %d counters", MAX_PARTS);
 	snprintf(copy, sizeof(copy), "%s", terms);
-	return set_terms(&state, copy, true) ?: event_add_part(event, pmu, &state.attr);
+	return set_terms(&state, copy, true) ?: event_add_part(event, pmu, &state.attr, problem);
 }
