@@ -27,7 +27,6 @@ static bool ends_like_weight(const char *name)
 static const char *put_stacks(FILE *file, const struct cell *row, struct stack_columns columns)
 {
 	const struct stack *stack = row[columns.stack].stack;
-	const struct cell *name;
 	const char *last = "";
 
 	for (size_t i = 0; stack && i < stack->depth; i++) {
@@ -38,11 +37,10 @@ static const char *put_stacks(FILE *file, const struct cell *row, struct stack_c
 		return last;
 
 	stack = row[columns.other_stack].stack;
-	name = &row[columns.other_stack - 1];
 	put_frame(file, "--");
 	for (size_t i = stack->depth; i--;)
 		put_frame(file, stack->frames[i]->name);
-	last = !cell_is_null(name) && *name->text ? name->text : "[unnamed]";
+	last = stack_row_task_name(&row[columns.other_stack - 1]);
 	put_frame(file, last);
 	return last;
 }

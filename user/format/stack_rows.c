@@ -18,6 +18,11 @@ struct stack_columns stack_columns_of(const struct table *table)
 	return found;
 }
 
+const char *stack_row_task_name(const struct cell *cell)
+{
+	return cell && !cell_is_null(cell) && *cell->text ? cell->text : "[unnamed]";
+}
+
 static const struct cell *find_value(const struct table *table, const struct cell *row,
 				     const char *name)
 {
@@ -46,7 +51,7 @@ void stack_row_put_owner(FILE *file, const struct table *table, const struct cel
 			fprintf(file, "%" PRId64, row[col].integer);
 		fputs(separator, file);
 	}
-	printable_put(file, comm && *comm->text ? comm->text : "[unnamed]", ";");
+	printable_put(file, stack_row_task_name(comm), ";");
 	if (pid)
 		fprintf(file, "-%" PRId64, pid->integer);
 	if (tid)

@@ -19,6 +19,9 @@ struct stack_columns {
 
 struct stack_columns stack_columns_of(const struct table *table);
 
+/* The name of a task, never empty. @cell may be NULL. */
+const char *stack_row_task_name(const struct cell *cell);
+
 /*
  * Writes whose stack a row holds: any keys as "name=value", then "comm", "comm-pid" or
  * "comm-pid/tid". @separator goes between the parts.

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Rows under headings, in columns as wide as their contents. */
+/* Rows under headings, in columns as wide as their contents: alone, beside bars, or streamed. */
 #include <ctype.h>
 #include <string.h>
 #include <sys/param.h>

@@ -8,6 +8,8 @@
 #include "format/text.h"
 
 #define INDENT 4
+#define NAME_WIDTH 44 /* modules line up after the names that fit it */
+#define GAP 2
 
 /* Recursion is folded into one line, and the module follows where there is room. */
 static void put_stack(struct sink *sink, const struct stack *stack)
@@ -18,7 +20,7 @@ static void put_stack(struct sink *sink, const struct stack *stack)
 		const struct frame *frame = stack->frames[i];
 		const char *module = basename(frame->module);
 		char times[32] = "";
-		size_t repeats = 1, width;
+		size_t repeats = 1, width, module_at;
 
 		for (; i && stack->frames[i - 1] == frame; i--)
 			repeats++;
@@ -29,9 +31,10 @@ static void put_stack(struct sink *sink, const struct stack *stack)
 				  room > strlen(times) ? room - strlen(times) : 0);
 		fputs(times, sink->file);
 		width = printable_width(frame->name) + strlen(times);
+		module_at = MAX(width, NAME_WIDTH) + GAP;
 		if (*module && strncmp(frame->name, module, strlen(module)) != 0 &&
-		    (!room || MAX(width, 44) + 2 + printable_width(module) <= room)) {
-			fprintf(sink->file, "%*s", (int)(MAX(width, 44) + 2 - width), "");
+		    (!room || module_at + printable_width(module) <= room)) {
+			fprintf(sink->file, "%*s", (int)(module_at - width), "");
 			printable_put(sink->file, module, "");
 		}
 		fputc('\n', sink->file);
@@ -43,7 +46,6 @@ void text_put_stacks(struct sink *sink, const struct table *table)
 	struct stack_columns columns = stack_columns_of(table);
 	const struct column *weight = &table->columns[columns.weight];
 	double total = table_total(table, columns.weight);
-	struct cell_text buffer;
 
 	for (size_t i = 0; i < text_rows_shown(table); i++) {
 		const struct cell *row = table->rows[i];
@@ -59,9 +61,7 @@ void text_put_stacks(struct sink *sink, const struct table *table)
 		if (other < 0 || cell_is_null(&row[other]))
 			continue;
 		fprintf(sink->file, "  %s ", table->columns[other].title);
-		printable_put(sink->file,
-			      text_of_cell(&table->columns[other - 1], &row[other - 1], &buffer),
-			      "");
+		printable_put(sink->file, stack_row_task_name(&row[other - 1]), "");
 		fputc('\n', sink->file);
 		put_stack(sink, row[other].stack);
 	}

@@ -70,7 +70,6 @@ class Run {
 	}
 
 	beginReport(line) {
-		const lost = this.lost.get(line.command) || new Map();
 		const from = line.start_ns;
 
 		for (const name of line.tables) {
@@ -81,9 +80,7 @@ class Run {
 		if (line.command === 'run')
 			return;
 		this.startNs = Math.min(this.startNs, from);
-		for (const [cause, count] of Object.entries(line.lost))
-			lost.set(cause, (lost.get(cause) || 0) + count);
-		this.lost.set(line.command, lost);
+		this.lost.set(line.command, addCounts(this.lost.get(line.command) || new Map(), line.lost));
 	}
 
 	decoderOf({ columns }) {

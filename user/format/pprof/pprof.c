@@ -102,7 +102,8 @@ static int pprof_write(struct sink *sink, const struct report *report)
 		return -ENOMEM;
 	sink->state = pprof;
 	pprof->builder = pprof->builder ?: builder_new();
-	pprof->err = pprof->err ?: pprof->builder ? add_report(pprof, report) : -ENOMEM;
+	if (!pprof->err)
+		pprof->err = pprof->builder ? add_report(pprof, report) : -ENOMEM;
 	return pprof->err;
 }
 

@@ -27,11 +27,6 @@ struct converter {
 	} cache[1 << CACHE_BITS];
 };
 
-static const char *name_in(const struct cell *cell)
-{
-	return !cell_is_null(cell) && *cell->text ? cell->text : "[unnamed]";
-}
-
 static size_t depth_in(const struct cell *row, int col)
 {
 	return col < 0 || cell_is_null(&row[col]) ? 0 : row[col].stack->depth;
@@ -60,7 +55,7 @@ static void set_locations(struct converter *converter, const struct cell *row)
 	int comm = converter->rooted ? table_column(converter->table, "comm") : -1;
 
 	if (other >= 0 && !cell_is_null(&row[other])) {
-		push_mark(converter, name_in(&row[other - 1]));
+		push_mark(converter, stack_row_task_name(&row[other - 1]));
 		for (size_t i = 0; i < depth_in(row, other); i++)
 			push_frame(converter, row[other].stack->frames[i]);
 		push_mark(converter, "--");
@@ -68,7 +63,7 @@ static void set_locations(struct converter *converter, const struct cell *row)
 	for (size_t i = depth_in(row, own); i--;)
 		push_frame(converter, row[own].stack->frames[i]);
 	if (comm >= 0)
-		push_mark(converter, name_in(&row[comm]));
+		push_mark(converter, stack_row_task_name(&row[comm]));
 	/* pprof's views leave out a sample that is nowhere. */
 	if (!converter->sample.depth)
 		push_mark(converter, "[no stack]");
@@ -94,8 +89,8 @@ static void set_labels(struct converter *converter, const struct cell *row)
 		if (column->hidden || cell_is_null(&row[col]))
 			continue;
 		if (column->type == TYPE_TEXT)
-			sample->labels[sample->nr_labels++] =
-				builder_text_label(builder, column->name, name_in(&row[col]));
+			sample->labels[sample->nr_labels++] = builder_text_label(
+				builder, column->name, stack_row_task_name(&row[col]));
 		else if (column->type == TYPE_INT)
 			sample->labels[sample->nr_labels++] =
 				builder_number_label(builder, column->name, row[col].integer);
