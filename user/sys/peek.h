@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* A deadline takes a thread, which costs as much as dozens of reads; so they share one. */
+/* A trip to the helper costs more than a read, so reads make it together. */
 #define MAX_PEEKS 64
 
 struct peek {

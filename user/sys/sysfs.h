@@ -11,6 +11,5 @@ struct sysfs_line {
 /* Reads the file whose path is formatted, without its last newline. Empty on failure. */
 int sysfs_read(struct sysfs_line *line, const char *fmt, ...) PRINTF_LIKE(2, 3);
 
-/* Whether /proc numbers processes as we do. After unshare --pid, it may be the outer namespace's.
- */
+/* Whether /proc is of asp's PID namespace. After unshare --pid, it may be the outer one's. */
 bool procfs_is_ours(void);

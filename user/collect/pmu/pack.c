@@ -136,8 +136,7 @@ static void place_metric(struct plan *plan, struct metric *metric)
 		metric->group = place(plan, &wanted);
 }
 
-/* Alone, a hardware event can use whichever counter is free. The rest cost less to read together.
- */
+/* Alone, a hardware event can use any free counter. The rest cost less to read together. */
 static void place_leftover(struct plan *plan, int index)
 {
 	const struct counter *counter = &plan->counters[index];
