@@ -346,6 +346,17 @@ def test_a_hung_mount_strands_one_thread_until_it_returns(tmp_path):
     use.stop()
 
 
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("tasks", [2, 3, 4])
+def test_without_room_for_the_helper_only_filesystems_go_unmeasured(tasks):
+    group = Cgroup("pids")
+    group.write("pids.max", tasks)
+    tables = Tables(asp("use", "--format", "json", "--duration", "50ms", cgroup=group).report())
+    assert tables.one("absent", name="filesystems")["reason"] == os.strerror(errno.EAGAIN)
+    assert set(tables.column("filesystems", "state")) == {"unknown"}
+    assert tables.one("memory")["total_bytes"] > 0
+
+
 @pytest.mark.parametrize("error", [errno.ETIME, errno.EAGAIN, errno.ENOMEM])
 def test_a_file_servers_error_is_not_taken_for_asps_own(tmp_path, error):
     OneFileFuse(tmp_path / "odd").statfs_error = error
