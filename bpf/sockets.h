@@ -55,6 +55,8 @@ struct socket_info {
 	__u64 listener;      /* an ID that is never used again, unlike the socket's address */
 	__u32 scan;          /* in which the claim was made */
 	__u32 earlier_drops; /* a socket that is shut down and listens again keeps its counter */
+	__u32 retransmits;   /* asp-tcpretrans's: the socket's own count, when it last looked */
+	__u8 knows_retransmits;
 	__u8 claim;
 	__u8 published; /* it counts among its port's listeners */
 };

@@ -19,6 +19,7 @@ const volatile bool has_error_arg, has_receiver_arg;
 const volatile __u32 reason_consumed;
 
 __u64 unlisted;
+__u64 segments_unseen;
 static __u64 this_second, lines_this_second;
 
 RING(1 << 16) events SEC(".maps");
@@ -62,12 +63,17 @@ static __always_inline struct flow_tally *tally_of(const struct tcp_event *event
 	return tally_get(&other_flows, &key);
 }
 
+static __always_inline bool version_wanted(const struct ip_address *address)
+{
+	return address_is_ipv4(address) ? !skip_ipv4 : !skip_ipv6;
+}
+
 static __always_inline void report(struct tcp_event *event)
 {
 	__u32 epoch = window_epoch(), kind = event->kind;
 	struct flow_tally *tally;
 
-	if (!epoch || (address_is_ipv4(&event->flow.daddr) ? skip_ipv4 : skip_ipv6))
+	if (!epoch || !version_wanted(&event->flow.daddr))
 		return;
 	if (lines_per_second) {
 		event->time_ns = bpf_ktime_get_ns();
@@ -101,12 +107,10 @@ static __always_inline bool take_owner(struct tcp_event *event, const struct soc
 }
 
 /* @connection is @sk itself, or a request that @sk has yet to turn into a socket. */
-static __always_inline bool describe(struct tcp_event *event, const struct sock *sk,
-				     const struct sock_common *connection)
+static __always_inline bool describe(struct tcp_event *event, const struct socket_info *info,
+				     const struct sock *sk, const struct sock_common *connection)
 {
-	bool listens = sk->__sk_common.skc_state == TCP_LISTEN;
-
-	if (!take_owner(event, listens ? socket_lookup(sk) : socket_traced(sk)))
+	if (!take_owner(event, info))
 		return false;
 	socket_local_address(&event->flow.saddr, connection);
 	socket_peer_address(&event->flow.daddr, connection);
@@ -131,14 +135,48 @@ static __always_inline __u8 kind_of(const struct sock *sk)
 	return KIND_FAST;
 }
 
+/*
+ * Older kernels do not trace an attempt that fails, and some leave out a few others. The socket's
+ * own count shows how many segments those were, beyond the @seen that are being reported now.
+ */
+static __always_inline void count_unseen(struct socket_info *info, const struct sock *sk,
+					 __u32 seen)
+{
+	const struct tcp_sock *tcp = (const void *)sk;
+	__u32 total = BPF_CORE_READ(tcp, total_retrans);
+	__s32 unseen = total - info->retransmits - seen;
+	struct ip_address peer;
+
+	socket_peer_address(&peer, &sk->__sk_common);
+	if (info->knows_retransmits && unseen > 0 && window_epoch() && version_wanted(&peer))
+		__sync_fetch_and_add(&segments_unseen, unseen);
+	info->retransmits = total;
+	info->knows_retransmits = true;
+}
+
+SEC("tp_btf/inet_sock_set_state")
+int BPF_PROG(on_state, const struct sock *sk, int from, int to)
+{
+	struct socket_info *info;
+
+	/* Not from SYN_RECV on: a server's count starts with SYN-ACKs, which have their own hook. */
+	if (to != TCP_SYN_SENT && to != TCP_ESTABLISHED && to != TCP_CLOSE)
+		return 0;
+	info = socket_info_peek(sk);
+	if (info && info->wanted)
+		count_unseen(info, sk, 0);
+	return 0;
+}
+
 SEC("tp_btf/tcp_retransmit_skb")
 int BPF_PROG(on_retransmit, const struct sock *sk, const struct sk_buff *skb)
 {
 	const struct tcp_skb_cb *control = (const void *)skb->cb;
 	const struct tcp_sock *tcp = (const void *)sk;
+	struct socket_info *info = socket_traced(sk);
 	struct tcp_event event = {};
 
-	if (!describe(&event, sk, &sk->__sk_common))
+	if (!describe(&event, info, sk, &sk->__sk_common))
 		return 0;
 	event.state = sk->__sk_common.skc_state;
 	event.kind = kind_of(sk);
@@ -147,6 +185,8 @@ int BPF_PROG(on_retransmit, const struct sock *sk, const struct sk_buff *skb)
 	event.rtt_us = BPF_CORE_READ(tcp, srtt_us) >> 3;
 	if (has_error_arg)
 		event.error = (int)ctx[2];
+	if (info)
+		count_unseen(info, sk, event.segments);
 	report(&event);
 	return 0;
 }
@@ -155,9 +195,11 @@ SEC("tp_btf/tcp_retransmit_synack")
 int BPF_PROG(on_synack, const struct sock *sk, const struct request_sock *request)
 {
 	const struct tcp_request_sock *tcp = (const void *)request;
+	bool listens = sk->__sk_common.skc_state == TCP_LISTEN;
 	struct tcp_event event = {};
 
-	if (!describe(&event, sk, &request->__req_common))
+	if (!describe(&event, listens ? socket_lookup(sk) : socket_traced(sk), sk,
+		      &request->__req_common))
 		return 0;
 	event.state = TCP_SYN_RECV;
 	event.kind = KIND_SYNACK;

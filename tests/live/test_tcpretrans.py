@@ -193,6 +193,26 @@ def test_a_full_ring_and_a_full_table_lose_nothing():
 
 
 @pytest.mark.matrix
+@pytest.mark.matrix
+def test_what_the_kernel_does_not_trace_is_counted_as_lost():
+    """Failed attempts on older kernels, and on some newer ones a few timers in a hundred."""
+    left, right = linked()
+    tracer, other_version = trace("-c", "-p", left.pid), trace("-c", "-6", "-p", left.pid)
+    clients = stall(left, right, 20 if IN_GUEST else 1000)
+    await_retransmits(left, 2 * len(clients))
+    left.drop("meta l4proto tcp", hook="output")
+    wait_until(lambda: left.counter("TcpExtTCPRetransFail") >= len(clients))
+    left(abort, clients)
+    result = tracer.stop()
+    rows = result.rows("flows")
+    failed = sum(row["failed"] or 0 for row in rows)
+    unseen = result.lost()["retransmit_unseen"]
+    assert total(rows) + failed + unseen == left.counter("TcpRetransSegs")
+    if rows[0]["failed"] is None:
+        assert unseen >= left.counter("TcpExtTCPRetransFail")
+    assert not other_version.stop().lost()
+
+
 def test_failed_attempts_are_apart_or_null():
     left, right = linked()
     tracer = trace("-c", "-p", left.pid, "-v")

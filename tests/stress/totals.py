@@ -9,7 +9,8 @@ from exposition import Metrics
 
 TOLERANCE = 0.01
 # Each of these can explain one kind of shortfall at most.
-NARROW_CAUSES = {"unseen": "waits", "unknown_submitter": "reads", "mappings": None}
+NARROW_CAUSES = {"unseen": "waits", "unknown_submitter": "reads",
+                 "retransmit_unseen": "retransmits", "mappings": None}
 
 
 class Total(NamedTuple):

@@ -130,7 +130,9 @@ static int tcpretrans_read(void *state)
 				      retrans);
 	session_verdict(retrans->session, "%" PRIu64 " segments retransmitted",
 			retrans->tables.segments);
-	return err;
+	return err
+		       ?: session_lost_so_far(retrans->session, "retransmit_unseen",
+					      retrans->skel->bss->segments_unseen);
 }
 
 static void tcpretrans_close(void *state)
