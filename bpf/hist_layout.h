@@ -19,8 +19,12 @@ static inline __attribute__((always_inline)) __u64 hist_digits(__u64 value, int 
 {
 	__u64 digits = 0;
 
-	for (int i = 1; i <= count; i++)
-		digits += -(value >> i * step) >> 63;
+	for (int i = 1; i <= count; i++) {
+		__u64 negated = -(value >> i * step);
+
+		asm("" : "+r"(negated)); /* or clang turns the sign bit back into a branch */
+		digits += negated >> 63;
+	}
 	return digits;
 }
 
