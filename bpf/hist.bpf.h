@@ -4,36 +4,33 @@
 #include "common.bpf.h"
 #include "hist_layout.h"
 
-/* For a histogram that one CPU writes, from one context. */
-static __always_inline void hist_record_local(struct raw_hist *hist, __u64 value)
+/* Far enough from wrapping round that every CPU can still add one. */
+#define HIST_SLOT_FULL 0xffff0000U
+
+/* Unless @shared, which must be a constant, one CPU writes the counter, from one context. */
+#define counter_add(counter, value, shared) \
+	((shared) ? (void)__sync_fetch_and_add(counter, value) : (void)(*(counter) += (value)))
+
+static __always_inline void hist_record_in(struct raw_hist *hist, __u64 value, const bool shared)
 {
-	hist->slots[hist_slot(value)]++;
-	hist->sum += value;
+	__u32 *slot = &hist->slots[hist_slot(value)];
+
+	if (*slot >= HIST_SLOT_FULL) {
+		count_lost(LOST_MAP_FULL);
+		return;
+	}
+	counter_add(slot, 1, shared);
+	counter_add(&hist->sum, value, shared);
 	if (value > hist->max)
 		hist->max = value;
 }
 
 static __always_inline void hist_record(struct raw_hist *hist, __u64 value)
 {
-	__sync_fetch_and_add(&hist->slots[hist_slot(value)], 1);
-	__sync_fetch_and_add(&hist->sum, value);
-	if (value > hist->max)
-		hist->max = value;
+	hist_record_in(hist, value, true);
 }
 
-/* For code that serves both a CPU's own rows and shared ones; @shared must be a constant. */
-static __always_inline void hist_record_in(struct raw_hist *hist, __u64 value, const bool shared)
+static __always_inline void hist_record_local(struct raw_hist *hist, __u64 value)
 {
-	if (shared)
-		hist_record(hist, value);
-	else
-		hist_record_local(hist, value);
-}
-
-static __always_inline void counter_add(__u64 *counter, __u64 value, const bool shared)
-{
-	if (shared)
-		__sync_fetch_and_add(counter, value);
-	else
-		*counter += value;
+	hist_record_in(hist, value, false);
 }

@@ -11,7 +11,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from harness import ASP, Process, scope, start_asp, state_of, wait_until
+from harness import ASP, Process, run, scope, start_asp, state_of, wait_until
 
 BPFTOOL = [*Path("/usr/lib/linux-tools").glob("*/bpftool"), "bpftool"][0]
 SYS_BPF = {"x86_64": 321, "aarch64": 280}[platform.machine()]
@@ -68,6 +68,12 @@ def bpf_objects(pid):
 def map_bytes(pid):
     return sum(int(fields["memlock"]) for (kind, _), fields in bpf_objects(pid).items()
                if kind == "map")
+
+
+def map_id(pid, name):
+    held = [number for kind, number in bpf_objects(pid) if kind == "map"]
+    return next(number for number in held
+                if f" name {name} " in run(BPFTOOL, "map", "show", "id", number).stdout)
 
 
 def bpf_exists(kind, number):

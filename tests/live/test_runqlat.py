@@ -6,7 +6,8 @@ import re
 import time
 
 import pytest
-from harness import PLACE, Cgroup, Process, asp, start_asp, stopped, wait_until
+from footprint import BPFTOOL, map_id
+from harness import PLACE, Cgroup, Process, asp, run, start_asp, stopped, wait_until
 from pytest import approx
 from waits import LAST_CPU, MS, play, ready, renice, schedstat, spinning, threads_of, trace
 
@@ -58,6 +59,19 @@ def test_a_migrated_sleeper_is_not_waiting_even_before_the_wakeup_hook():
     total_ns, count = totals(result.rows("latency"))
     assert count + result.lost(unseen=True)["unseen"] == approx(waits, rel=0.02)
     assert 0.75 < total_ns / delay_ns < 1.02
+
+
+def test_a_bucket_that_would_wrap_round_counts_its_events_as_lost():
+    """Hours of waits are written into the first interval's histogram, on each CPU."""
+    target, buckets, nearly_full = ready("rally", 2000, cpus=LAST_CPU), 320, 0xffff0000 - 5
+    tracer = start_asp("runqlat", "--tid", target.pid, "--format", "json")
+    run(BPFTOOL, "map", "update", "id", map_id(tracer.pid, "runq_overall"), "key", 1, 0, 0, 0,
+        "value", *bytes(16), *nearly_full.to_bytes(4, "little") * buckets)
+    _, waits = waits_during(target.pid, lambda: play(target))
+    result = tracer.stop()
+    counted = totals(result.rows("latency"))[1] % (nearly_full * buckets)
+    assert 5 <= counted < waits / 2
+    assert counted + result.lost()["map_full"] == approx(waits, rel=0.005)
 
 
 def test_more_processes_than_a_cpu_has_rows_for():
