@@ -5,6 +5,7 @@
 #include "accept.h"
 #include "growing_hash.bpf.h"
 #include "hist.bpf.h"
+#include "regs.bpf.h"
 
 #define MAX_QUEUED 131072
 #define WALK_STEP 16
@@ -113,13 +114,11 @@ int BPF_KPROBE(on_graft_kprobe, struct sock *sk)
 /* With those of 32-bit programs. If a number means another call, its result is no queued socket. */
 static __always_inline bool is_accept(const struct pt_regs *regs)
 {
-#ifdef __TARGET_ARCH_arm64
-	int nr = regs->syscallno;
+	int nr = syscall_number(regs);
 
+#ifdef __TARGET_ARCH_arm64
 	return nr == 202 || nr == 242 || nr == 285 || nr == 366;
 #else
-	int nr = regs->orig_ax;
-
 	return nr == 43 || nr == 288 || nr == 102 || nr == 364;
 #endif
 }
@@ -128,14 +127,11 @@ SEC("tp_btf/sys_exit")
 int BPF_PROG(on_sys_exit, struct pt_regs *regs, long fd)
 {
 	struct socket *socket;
-	struct fdtable *table;
 	struct file *file;
 
 	if (!is_accept(regs) || fd < 0)
 		return 0;
-	table = bpf_get_current_task_btf()->files->fdt;
-	if (fd >= table->max_fds || bpf_probe_read_kernel(&file, sizeof(void *), table->fd + fd))
-		return 0;
+	file = task_file(bpf_get_current_task_btf(), fd);
 	socket = BPF_CORE_READ(file, private_data);
 	end_wait(BPF_CORE_READ(socket, sk));
 	return 0;

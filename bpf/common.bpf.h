@@ -39,6 +39,11 @@ struct {
 	__type(value, __u64);
 } asp_lost SEC(".maps");
 
+static __always_inline __u64 clamp(__u64 value, __u64 low, __u64 high)
+{
+	return min(max(value, low), high);
+}
+
 static __always_inline const struct window *window_get(void)
 {
 	return bpf_map_lookup_elem(&asp_window, &(__u32){ 0 });

@@ -7,19 +7,8 @@
 #include "sched_counters.bpf.h"
 #include "sched_gaps.bpf.h"
 #include "sched_runq.bpf.h"
+#include "sched_sweeps.bpf.h"
 #include "sched_times.bpf.h"
-
-/* A thread that is still runnable at the end counts if it has waited this long. */
-#define STARVED_NS 100000000
-
-/* Set by asp for each pass over the sleepers: which to describe, and how to sample them. */
-__u64 sleepers_since_ns;
-__u64 sleepers_quantum_ns;
-
-static __always_inline __u64 clock_if_needed(void)
-{
-	return views.summaries ? bpf_ktime_get_ns() : 0;
-}
 
 /* A thread's time only moves on, so that no two of its waits begin together. */
 static __always_inline __u64 thread_time(const struct thread *thread, __u64 now_ns)
@@ -31,16 +20,15 @@ static __always_inline void switch_out(void *ctx, struct thread *thread, struct 
 				       __u32 state, const struct window *window, __u32 epoch,
 				       __u64 now_ns)
 {
-	bool matches;
+	bool timed = views.summaries && thread->life == ALIVE, matches;
 
-	if (views.summaries && thread->out_ns && thread->life == ALIVE)
+	if (timed && thread->out_ns)
 		gap_end_wait(thread, task, window, epoch, now_ns);
 	if (views.throttling)
 		throttle_mark(thread, task);
-	if (!views.summaries || thread->life != ALIVE)
+	if (!timed)
 		return;
 	matches = target_matches(task);
-	thread->out_ns = 0;
 	times_end_run(thread, task, now_ns, epoch, matches);
 	thread_begin_wait(thread, task, state, now_ns);
 	if (views.states.enabled)
@@ -49,40 +37,47 @@ static __always_inline void switch_out(void *ctx, struct thread *thread, struct 
 		offcpu_wait_begun(ctx, thread, task);
 }
 
+/* Times the part of @wait that was for a CPU. */
+static __always_inline void end_queueing(struct thread *thread, struct task_struct *task,
+					 struct task_struct *prev, struct wait *wait, __u32 epoch,
+					 bool matches)
+{
+	bool timed = thread_discount_sleep(thread, task);
+
+	*wait = wait_of(thread, task, wait->now_ns);
+	/* The kernel counts no wait for a task preempted on its way to sleep. */
+	if (views.runq.enabled && timed && matches && epoch_is_open(epoch) &&
+	    task->sched_info.last_queued)
+		runq_wait_ended(task, prev, thread, wait, epoch, true);
+	thread->run_delay += wait->runnable_ns;
+	thread->seen_delay = thread->run_delay;
+	thread->seen_waits = task->sched_info.pcount + !!task->sched_info.last_queued;
+	if (views.throttling)
+		thread->moved_ns = thread->moved_throttled_ns = 0;
+}
+
 static __always_inline void switch_in(void *ctx, struct thread *thread, struct task_struct *task,
 				      struct task_struct *prev, const struct window *window,
 				      __u32 epoch, __u64 now_ns)
 {
 	struct wait wait = { .now_ns = now_ns };
 	bool matches = target_matches(task);
+	__u64 offcpu_ns;
 
-	if (views.runq.enabled || views.throttling) {
-		bool timed = thread_discount_sleep(thread, task);
-
-		wait = wait_of(thread, task, now_ns);
-		/* The kernel counts no wait for a task preempted on its way to sleep. */
-		if (views.runq.enabled && timed && matches && epoch_is_open(epoch) &&
-		    task->sched_info.last_queued)
-			runq_wait_ended(task, prev, thread, &wait, epoch, true);
-		thread->run_delay += wait.runnable_ns;
-		thread->seen_delay = thread->run_delay;
-		thread->seen_waits = task->sched_info.pcount + !!task->sched_info.last_queued;
-	}
-	if (views.throttling)
-		thread->moved_ns = thread->moved_throttled_ns = 0;
-	if (views.summaries && !thread->out_ns && thread->life == ALIVE)
+	if (views.runq.enabled || views.throttling)
+		end_queueing(thread, task, prev, &wait, epoch, matches);
+	if (!views.summaries || thread->life != ALIVE)
+		return;
+	if (!thread->out_ns)
 		gap_begin_wait(thread, task, window, epoch, now_ns);
-	if (views.summaries && thread->life == ALIVE) {
-		__u64 offcpu_ns = times_end_wait(thread, task, window, &wait, epoch, matches);
-
-		/* After the window, a wait that it closed on still needs its stack. */
-		if (offcpu_ns || (thread->out_ns && thread->closed.open_wait == thread->out_ns))
-			offcpu_wait_ended(ctx, thread, task, wait_length(thread, window, now_ns),
-					  offcpu_ns);
-		if (views.states.locks && thread->open.states.open_lock.address)
-			states_lock_wait_ended(thread);
-		thread->out_ns = 0;
-	}
+	offcpu_ns = times_end_wait(thread, task, window, &wait, epoch, matches);
+	/* After the window, a wait that it closed on still needs its stack. */
+	if (offcpu_ns || thread->closed.open_wait == thread->out_ns)
+		offcpu_wait_ended(ctx, thread, task, wait_length(thread, window, now_ns),
+				  offcpu_ns);
+	if (views.states.locks && thread->open.states.open_lock.address)
+		states_lock_wait_ended(thread);
+	thread->out_ns = 0;
 }
 
 static __always_inline void switch_threads(void *ctx, bool preempt, struct task_struct *prev,
@@ -198,7 +193,7 @@ int BPF_PROG(on_migrate, struct task_struct *task, int cpu)
 	thread_discount_sleep(thread, task);
 	if (!views.throttling)
 		return 0;
-	wait = wait_of(thread, task, clock_if_needed());
+	wait = wait_of(thread, task, views.summaries ? bpf_ktime_get_ns() : 0);
 	if (wait.runnable_ns <= thread->moved_ns)
 		return 0;
 	if (views.runq.blame && epoch && target_matches(task))
@@ -292,163 +287,12 @@ int BPF_PROG(on_exit, struct task_struct *task)
 	if (views.states.counters)
 		counters_charge(task);
 	/* If its last switch in was missed, no switch out will come to show that. */
-	if (thread->out_ns) {
+	if (thread->out_ns)
 		gap_end_wait(thread, task, window, epoch, bpf_ktime_get_ns());
-		thread->out_ns = 0;
-	}
 	times_advance(thread, task, &(struct wait){ .now_ns = bpf_ktime_get_ns() }, epoch);
 	summary_send(thread, task, &thread->closed, epoch_before(epoch));
 	summary_send(thread, task, &thread->open, epoch);
 	barrier();
 	thread->life = EXITED;
-	return 0;
-}
-
-static __always_inline struct thread *live_thread(struct bpf_iter__task *ctx)
-{
-	struct task_struct *task = ctx->task;
-	struct thread *thread = task ? thread_of(task) : NULL;
-
-	return thread && thread->life != EXITED ? thread : NULL;
-}
-
-/* Writes each thread's times for the epoch just ended. It races the hooks, so it only reads. */
-SEC("iter/task")
-int summarize(struct bpf_iter__task *ctx)
-{
-	const struct window *window = window_get();
-	struct thread *thread = live_thread(ctx);
-	struct task_struct *task = ctx->task;
-	static struct thread_summary summary; /* too large for the stack */
-	struct sighting seen;
-	struct wait wait;
-
-	if (!window || !task || !thread)
-		return 0;
-	wait = wait_of(thread, task, bpf_ktime_get_ns());
-	if (thread->wait_state != TASK_RUNNING && task->__state != TASK_RUNNING)
-		wait.runnable_ns = wait.throttled_ns = 0; /* see thread_discount_sleep() */
-	seen = sighting_of(task, &wait);
-	times_close(&summary.times, thread, window, &seen, window->epoch);
-	barrier();
-	if (READ_ONCE(thread->epoch) == window->epoch)
-		summary.times = thread->closed;
-	summary_describe(&summary, thread, task, epoch_before(window->epoch));
-	if (!times_are_empty(&summary.times))
-		bpf_seq_write(ctx->meta->seq, &summary, sizeof(summary));
-	return 0;
-}
-
-/* Writes the process of each traced thread that has a user side. */
-SEC("iter/task")
-int list_processes(struct bpf_iter__task *ctx)
-{
-	struct task_struct *task = ctx->task;
-	__u32 pid;
-
-	if (!task || !task->mm || !live_thread(ctx) || !target_matches(task))
-		return 0;
-	pid = task_pid(task);
-	bpf_seq_write(ctx->meta->seq, &pid, sizeof(pid));
-	return 0;
-}
-
-/* Too large for the BPF stack. Only asp's one thread runs the iterator. */
-static struct sleeper sleeper;
-
-/* Describes threads in a wait whose stack asp does not have, for it to read from the process. */
-SEC("iter/task")
-int describe_sleepers(struct bpf_iter__task *ctx)
-{
-	const struct window *window = window_get();
-	struct thread *thread = live_thread(ctx);
-	struct task_struct *task = ctx->task;
-	__u64 wait, length_ns;
-
-	if (!window || !task || !thread)
-		return 0;
-	wait = READ_ONCE(thread->out_ns);
-	length_ns = wait_length(thread, window, bpf_ktime_get_ns());
-	if (wait > sleepers_since_ns || wait == thread->caught_wait ||
-	    !offcpu_wants_wait(thread, length_ns) || !offcpu_wants_thread(task) ||
-	    !target_matches(task) || !chance(bpf_get_prandom_u32(), length_ns, sleepers_quantum_ns))
-		return 0;
-	thread->described_wait = wait;
-	wait_sample_fill(&sleeper.wait, RECORD_WAIT_BEGUN, thread, task);
-	sleeper.wait.wait = wait;
-	stack_describe_sleeper(&sleeper.stack, task);
-	bpf_seq_write(ctx->meta->seq, &sleeper, sizeof(sleeper));
-	return 0;
-}
-
-/* Writes the threads that have not run since they were described: what asp read is theirs. */
-SEC("iter/task")
-int confirm_sleepers(struct bpf_iter__task *ctx)
-{
-	struct thread *thread = live_thread(ctx);
-
-	if (!thread || !thread->described_wait)
-		return 0;
-	/* A write that does not fit is run again. */
-	if (thread->described_wait == READ_ONCE(thread->out_ns)) {
-		if (bpf_seq_write(ctx->meta->seq, &thread->id, sizeof(thread->id)))
-			return 0;
-		thread->caught_wait = thread->described_wait;
-	}
-	thread->described_wait = 0;
-	return 0;
-}
-
-/* Writes the waits for locks that nothing has ended yet. */
-SEC("iter/task")
-int list_lock_waits(struct bpf_iter__task *ctx)
-{
-	struct thread *thread = live_thread(ctx);
-	struct task_struct *task = ctx->task;
-
-	if (task && thread && thread->states.lock.address && task->__state & TASK_INTERRUPTIBLE)
-		bpf_seq_write(ctx->meta->seq, &(struct wait_id){ thread->id, thread->out_ns },
-			      sizeof(struct wait_id));
-	return 0;
-}
-
-/* Only a CPU can read its counters: asp runs this on each, for threads that seldom switch. */
-SEC("raw_tp")
-int settle_counters(void *ctx)
-{
-	struct task_struct *task = bpf_get_current_task_btf();
-	const struct window *window = window_get();
-	struct thread *thread = thread_of(task);
-
-	counters_charge(task);
-	if (!window || !thread || thread->life != ALIVE || thread->out_ns)
-		return 0;
-	times_advance(thread, task, &(struct wait){ .now_ns = bpf_ktime_get_ns() },
-		      READ_ONCE(window->epoch));
-	states_mark(thread, task);
-	return 0;
-}
-
-/* Set by asp: the window is about to close at this time, which has just passed. */
-__u64 closing_ns;
-
-/* A thread that never gets the CPU would otherwise not show at all. */
-SEC("iter/task")
-int count_starved(struct bpf_iter__task *ctx)
-{
-	struct thread *thread = live_thread(ctx);
-	struct task_struct *task = ctx->task;
-	__u32 epoch = window_epoch();
-	struct wait wait;
-
-	if (!task || !thread || !epoch || !task->sched_info.last_queued ||
-	    task->__state != TASK_RUNNING || !target_matches(task))
-		return 0;
-	wait = wait_of(thread, task, bpf_ktime_get_ns());
-	if (wait.runnable_ns < STARVED_NS)
-		return 0;
-	thread->run_delay += wait.runnable_ns;
-	wait.runnable_ns = min(wait.runnable_ns, closing_ns - window_opened_ns());
-	runq_wait_ended(task, task_rq(task)->curr, thread, &wait, epoch, false);
 	return 0;
 }

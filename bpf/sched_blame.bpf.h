@@ -168,9 +168,7 @@ static __always_inline void blame_wait(struct task_struct *task, const struct th
 
 	__builtin_memset(&victim, 0, sizeof(victim));
 	victim.key.epoch = epoch;
-	task_key_fill(&victim.key.task, task, target.by & ~BY_CPU);
-	task_key_join_crowd(&victim.key.task, task);
-	victim.key.task.cpu = target.by & BY_CPU ? rq->cpu : 0;
+	waiter_key_fill(&victim.key.task, task);
 	task_label_fill(&victim.label, task, target.by);
 	if (!in_switch || throttled_ns || !blame_latest_run(&victim, rq, here_ns))
 		blame_split(&victim, rq, here_ns, throttled_ns);

@@ -15,7 +15,7 @@ static __always_inline __u64 gap_time(const struct thread *thread, const struct 
 		     max(thread->since_ns, epoch_start_ns(window, epoch)), now_ns);
 }
 
-/* For a thread that leaves the CPU, but was not seen to get it. */
+/* For a thread that leaves the CPU or exits, but was not seen to get it. */
 static __noinline void gap_end_wait(struct thread *thread, struct task_struct *task,
 				    const struct window *window, __u32 epoch, __u64 now_ns)
 {
@@ -32,6 +32,7 @@ static __noinline void gap_end_wait(struct thread *thread, struct task_struct *t
 		count_lost(LOST_UNSEEN);
 	if (views.states.locks)
 		states_lock_wait_ended(thread);
+	thread->out_ns = 0;
 }
 
 /* For one that gets the CPU, but was not seen to leave it: it is still in the call it slept in. */

@@ -19,6 +19,11 @@ struct cfs_rq___5_15 {
 	u64 throttled_clock_task_time;
 } __attribute__((preserve_access_index));
 
+static __always_inline bool state_is_uninterruptible(__u32 state)
+{
+	return (state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE;
+}
+
 /* It is an int in some kernels and a byte in others. */
 static __always_inline bool task_is_on_cpu(struct task_struct *task)
 {

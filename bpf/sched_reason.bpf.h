@@ -42,17 +42,10 @@ struct call {
 
 static __always_inline struct call call_of(struct task_struct *task)
 {
-	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
-#if defined(__TARGET_ARCH_x86)
-	struct call call = { regs->orig_ax, { regs->di, regs->si, regs->dx, regs->r10 } };
-	bool foreign = (__u16)(&regs->ip)[1] != USER_CS;
-#elif defined(__TARGET_ARCH_arm64)
-	struct call call = { regs->syscallno,
-			     { regs->orig_x0, regs->regs[1], regs->regs[2], regs->regs[3] } };
-	bool foreign = regs->pstate & PSR_MODE32_BIT;
-#endif
+	struct pt_regs *regs = task_regs(task);
+	struct call call = { syscall_number(regs), { syscall_args(regs) } };
 
-	if (foreign && call.number != NO_CALL)
+	if (regs_are_compat(regs) && call.number != NO_CALL)
 		call.number = FOREIGN_CALL;
 	return call;
 }
@@ -65,14 +58,9 @@ static __always_inline bool file_system_has_streams(__u64 magic)
 
 static __always_inline __u32 reason_of_file(struct task_struct *task, __u32 fd)
 {
-	struct fdtable *table = task->files->fdt;
-	struct file *file = NULL;
-	struct inode *inode;
+	struct file *file = task_file(task, fd);
+	struct inode *inode = BPF_CORE_READ(file, f_inode);
 
-	if (fd >= table->max_fds)
-		return TIME_OTHER;
-	bpf_probe_read_kernel(&file, sizeof(void *), table->fd + fd);
-	inode = BPF_CORE_READ(file, f_inode);
 	if (!inode)
 		return TIME_OTHER;
 	switch (BPF_CORE_READ(inode, i_mode) & S_IFMT) {
@@ -89,8 +77,7 @@ static __always_inline __u32 reason_of_file(struct task_struct *task, __u32 fd)
 	return TIME_IDLE;
 }
 
-/* The operation does not tell a lock from a condition variable; the value it expects mostly does.
- */
+/* The operation does not tell a lock from a condition variable; the expected value mostly does. */
 static __always_inline __u32 reason_of_futex(const struct call *call, struct lock_wait *lock)
 {
 	__u32 command = call->args[1] & FUTEX_COMMAND_MASK, expected = call->args[2];
@@ -154,11 +141,6 @@ static __noinline __u32 reason_of_stack(const struct reason_stack *stack)
 			return kind;
 	}
 	return TIME_OTHER;
-}
-
-static __always_inline bool state_is_uninterruptible(__u32 state)
-{
-	return (state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE;
 }
 
 /* For a wait that its stack did not explain. Sets @lock's address if it is for a futex lock. */

@@ -36,10 +36,7 @@ static __always_inline void runq_count(struct task_struct *task, __u64 latency_n
 	}
 	__builtin_memset(&key, 0, sizeof(key));
 	key.epoch = epoch;
-	task_key_fill(&key.task, task, target.by & ~BY_CPU);
-	task_key_join_crowd(&key.task, task);
-	if (target.by & BY_CPU)
-		key.task.cpu = task_rq(task)->cpu;
+	waiter_key_fill(&key.task, task);
 	value = in_switch ? local_row(&runq_local, &key) : NULL;
 	if (!value) {
 		runq_count_shared(&key, task, latency_ns);

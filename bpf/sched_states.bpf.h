@@ -40,11 +40,6 @@ static __always_inline void states_add_run(struct state_times *times, const stru
 		times->meters[meter] += states->counted[meter - METER_CYCLES] * share >> 16;
 }
 
-static __always_inline __u64 clamp(__u64 value, __u64 low, __u64 high)
-{
-	return min(max(value, low), high);
-}
-
 /* Adds the span from @from_ns to @to_ns, all of it within @wait. */
 static __always_inline void states_add_wait(struct state_times *times, const struct thread *thread,
 					    const struct wait *wait, __u64 from_ns, __u64 to_ns)

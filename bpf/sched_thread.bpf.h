@@ -91,6 +91,15 @@ static __always_inline struct thread *thread_of(struct task_struct *task)
 	return thread && thread->id ? thread : NULL;
 }
 
+/* Its CPU is the one that it waits for, which need not be the one that runs the hook. */
+static __always_inline void waiter_key_fill(struct task_key *key, struct task_struct *task)
+{
+	task_key_fill(key, task, target.by & ~BY_CPU);
+	task_key_join_crowd(key, task);
+	if (target.by & BY_CPU)
+		key->cpu = task_rq(task)->cpu;
+}
+
 /* A stretch off the CPU, up to now. It ends with the thread runnable, and that begins throttled. */
 struct wait {
 	__u64 now_ns;
@@ -191,8 +200,7 @@ static __always_inline void thread_begin_wait(struct thread *thread, struct task
 	thread->wait_state = state;
 	if (state == TASK_RUNNING)
 		thread->wait_class = WAIT_PREEMPTED;
-	else if ((state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE ||
-		 task_in_iowait(task))
+	else if (state_is_uninterruptible(state) || task_in_iowait(task))
 		thread->wait_class = WAIT_IO;
 	else
 		thread->wait_class = WAIT_SLEEP;

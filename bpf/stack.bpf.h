@@ -2,6 +2,7 @@
 /* Captures a thread's kernel stack, user registers and user stack bytes, for asp to unwind. */
 #pragma once
 
+#include "regs.bpf.h"
 #include "stack.h"
 #include "target.bpf.h"
 
@@ -14,8 +15,6 @@
 const volatile struct stack_config stack_config;
 
 #if defined(__TARGET_ARCH_x86)
-
-#define USER_CS 0x33
 
 static __always_inline void stack_fill_regs(struct stack_sample *sample, struct pt_regs *regs)
 {
@@ -38,9 +37,6 @@ static __always_inline void stack_fill_regs(struct stack_sample *sample, struct 
 	out[14] = regs->r14;
 	out[15] = regs->r15;
 	out[16] = sample->pc = regs->ip;
-	/* cs follows ip on every kernel, but its declared type has changed. */
-	if ((__u16)(&regs->ip)[1] != USER_CS)
-		sample->flags |= STACK_COMPAT;
 }
 
 static __always_inline __u64 task_thread_pointer(struct task_struct *task)
@@ -50,15 +46,11 @@ static __always_inline __u64 task_thread_pointer(struct task_struct *task)
 
 #elif defined(__TARGET_ARCH_arm64)
 
-#define PSR_MODE32_BIT 0x10
-
 static __always_inline void stack_fill_regs(struct stack_sample *sample, struct pt_regs *regs)
 {
 	/* x0 to x30 and then sp, just as DWARF numbers them. */
 	bpf_probe_read_kernel(sample->regs, sizeof(sample->regs), regs);
 	sample->pc = regs->pc;
-	if (regs->pstate & PSR_MODE32_BIT)
-		sample->flags |= STACK_COMPAT;
 }
 
 static __always_inline __u64 task_thread_pointer(struct task_struct *task)
@@ -86,7 +78,7 @@ static __always_inline struct stack_extent stack_extent_of(struct task_struct *t
 	/* Midway through an exec the registers are the old program's, and the memory the new. */
 	if (!task->mm->end_code)
 		return extent;
-	sp = ((struct pt_regs *)bpf_task_pt_regs(task))->sp;
+	sp = task_regs(task)->sp;
 	extent.base = (sp - STACK_RED_ZONE) & ~(STACK_CHUNK - 1ULL);
 	/* The C library puts a thread's control block just above its stack. */
 	top = task_thread_pointer(task);
@@ -102,6 +94,8 @@ static __always_inline struct stack_extent stack_extent_of(struct task_struct *t
 static __always_inline void stack_describe(struct stack_sample *sample, struct task_struct *task,
 					   const struct stack_extent *extent)
 {
+	struct pt_regs *regs;
+
 	sample->pid = task_pid(task);
 	sample->tid = task_tid(task);
 	sample->uid = task->real_cred->fsuid.val;
@@ -110,8 +104,12 @@ static __always_inline void stack_describe(struct stack_sample *sample, struct t
 	sample->kernel_depth = 0;
 	sample->user_base = extent->base;
 	sample->user_size = extent->size;
-	if (extent->flags & STACK_USER)
-		stack_fill_regs(sample, (struct pt_regs *)bpf_task_pt_regs(task));
+	if (!(extent->flags & STACK_USER))
+		return;
+	regs = task_regs(task);
+	stack_fill_regs(sample, regs);
+	if (regs_are_compat(regs))
+		sample->flags |= STACK_COMPAT;
 }
 
 /* Not static, so that it is verified once and not for each size of record. */

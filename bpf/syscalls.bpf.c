@@ -4,7 +4,7 @@
 #include "growing_hash.bpf.h"
 #include "hist.bpf.h"
 #include "local_rows.bpf.h"
-#include "syscall_abi.bpf.h"
+#include "regs.bpf.h"
 #include "syscalls.h"
 
 #define TASK_ASLEEP 0x3 /* TASK_INTERRUPTIBLE | TASK_UNINTERRUPTIBLE */
@@ -249,7 +249,7 @@ int syscalls_adopt(struct bpf_iter__task *ctx)
 	if (!task || task->flags & PF_NO_USER_CODE || !(task->__state & TASK_ASLEEP) ||
 	    !target_wants(task))
 		return 0;
-	regs = (struct pt_regs *)bpf_task_pt_regs(task);
+	regs = task_regs(task);
 	if (syscall_number(regs) < 0)
 		return 0;
 	asleep.call = call_of(task, regs, syscall_number(regs));

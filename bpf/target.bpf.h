@@ -59,6 +59,17 @@ static __noinline __u32 task_pidns(struct task_struct *task)
 	return BPF_CORE_READ(ns, ns.inum);
 }
 
+/* For probe reads. NULL if @fd is not open. */
+static __always_inline struct file *task_file(struct task_struct *task, __u32 fd)
+{
+	struct fdtable *table = task->files->fdt;
+	struct file *file = NULL;
+
+	if (fd < table->max_fds)
+		bpf_probe_read_kernel(&file, sizeof(void *), table->fd + fd);
+	return file;
+}
+
 /* A hierarchy with no controller is reached only through a list, which takes probe reads. */
 static __noinline struct cgroup *task_named_cgroup(struct task_struct *task)
 {
