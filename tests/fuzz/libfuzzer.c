@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* libFuzzer's way in. Changing bytes mostly breaks a text's syntax, so it is edited by parts too.
- */
+/* libFuzzer's way in. Changing bytes mostly breaks a text's syntax, so its parts move too. */
 #include <ctype.h>
 
 #include "fuzz.h"

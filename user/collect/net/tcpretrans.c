@@ -122,17 +122,14 @@ static int tcpretrans_read(void *state)
 {
 	struct tcpretrans *retrans = state;
 	struct tracer *tracer = retrans->tables.tracer;
+	struct tcpretrans_bpf *skel = retrans->skel;
+	struct session *session = retrans->session;
 	int err = tcpretrans_poll(retrans);
 
-	err = err ?: tracer_drain(tracer, retrans->skel->maps.flows, add_flow, &retrans->tables);
-	err = err
-		      ?: tracer_drain(tracer, retrans->skel->maps.other_flows, add_other_flows,
-				      retrans);
-	session_verdict(retrans->session, "%" PRIu64 " segments retransmitted",
-			retrans->tables.segments);
-	return err
-		       ?: session_lost_so_far(retrans->session, "retransmit_unseen",
-					      retrans->skel->bss->segments_unseen);
+	err = err ?: tracer_drain(tracer, skel->maps.flows, add_flow, &retrans->tables);
+	err = err ?: tracer_drain(tracer, skel->maps.other_flows, add_other_flows, retrans);
+	session_verdict(session, "%" PRIu64 " segments retransmitted", retrans->tables.segments);
+	return err ?: session_lost_so_far(session, "retransmit_unseen", skel->bss->segments_unseen);
 }
 
 static void tcpretrans_close(void *state)

@@ -89,9 +89,10 @@ static int profile_open(void *state, struct session *session)
 	err = plan_make(&profile->plan, request, session);
 	err = err ?: tracer_get(session, &profile->tracer);
 	err = err ?: stacker_get(session, &profile->stacker);
-	err = err
-		      ?: profile_tables_open(&profile->tables, session, &profile->plan,
-					     profile->sort_by_total);
+	if (err)
+		return err;
+	err = profile_tables_open(&profile->tables, session, &profile->plan,
+				  profile->sort_by_total);
 	return err || !request->wall ? err : open_waits(profile);
 }
 
@@ -137,9 +138,10 @@ static int profile_load(void *state)
 	session_rung(profile->session, "samples", profile->plan.streams[STREAM_MAIN].event);
 	if (!err && profile->request.wall)
 		err = waits_load(&profile->waits);
-	return err
-		       ?: sampler_new(profile->session, &profile->plan, cpus,
-				      profile->skel->progs.on_sample, &profile->sampler);
+	if (err)
+		return err;
+	return sampler_new(profile->session, &profile->plan, cpus, profile->skel->progs.on_sample,
+			   &profile->sampler);
 }
 
 static void set_stride(struct profile *profile, double stride)

@@ -74,9 +74,10 @@ int profile_tables_open(struct profile_tables *tables, struct session *session,
 
 	err = tracer_get(session, &tables->tracer) ?: stacker_get(session, &stacker);
 	err = err ?: stacker_mark(stacker, "[unsampled]", &tables->unsampled);
-	err = err
-		      ?: stacker_mark(stacker, opts->stacks.user_only ? "[kernel]" : "[user]",
-				      &tables->left_out);
+	if (err)
+		return err;
+	err = stacker_mark(stacker, opts->stacks.user_only ? "[kernel]" : "[user]",
+			   &tables->left_out);
 	return err ?: coverage_open(&tables->coverage, session, timed ? UNIT_NS : UNIT_COUNT);
 }
 

@@ -261,8 +261,7 @@ int ledger_settle(struct ledger *ledger, const struct thread_summary *summary, u
 	}
 	total = (double)(times->offcpu_ns - lost_ns - unsampled_ns);
 	rest = fmax(total - exact, 0);
-	/* The end of an epoch falls in a wait with odds as its length: that too is a fair sample.
-	 */
+	/* An epoch ends in a wait with odds as its length: that too is a fair sample. */
 	if (estimate == 0 && open && times->open_ns < quantum_ns)
 		estimate = open->estimate_ns = 1;
 	if (estimate == 0)

@@ -222,8 +222,9 @@ static int probe_load(void *state)
 		err = install_doorbells(probe);
 	if (err)
 		return err;
-	return tracer_watch_ring(probe->tracer, skel->maps.sched_ring, dispatch, probe)
-		       ?: iterator_run(skel->links.enroll_all, 0, NULL, NULL) ?: attach_wakeups_if_needed(probe);
+	err = tracer_watch_ring(probe->tracer, skel->maps.sched_ring, dispatch, probe);
+	err = err ?: iterator_run(skel->links.enroll_all, 0, NULL, NULL);
+	return err ?: attach_wakeups_if_needed(probe);
 }
 
 void sched_probe_settle_counters(const struct sched_probe *probe)

@@ -58,10 +58,11 @@ static int take_waker(void *ctx, const void *record, size_t size)
 
 	waits->spender.nr_stacks++;
 	err = stacker_name_waker(waits->stacker, stack_of(wait), &named, &interrupt);
-	return err
-		       ?: ledger_note_waker(waits->ledger, wait, named.stack,
-					    interrupt || is_idle_task(&wait->task) ? "[interrupt]"
-										   : comm);
+	if (err)
+		return err;
+	if (interrupt || is_idle_task(&wait->task))
+		comm = "[interrupt]";
+	return ledger_note_waker(waits->ledger, wait, named.stack, comm);
 }
 
 /* Threads of one process, whose stacks are read together. */
@@ -119,9 +120,9 @@ static int catch_sleepers(struct waits *waits, uint64_t since_ns, uint64_t quant
 	err = iterator_run(skel->links.describe_sleepers, sizeof(struct sleeper), take_sleeper,
 			   &sleepers);
 	err = err ?: name_sleepers(&sleepers);
-	return err
-		       ?: iterator_run(skel->links.confirm_sleepers, sizeof(__u64),
-				       take_confirmation, waits);
+	if (err)
+		return err;
+	return iterator_run(skel->links.confirm_sleepers, sizeof(__u64), take_confirmation, waits);
 }
 
 static void set_quantum(struct waits *waits, uint64_t quantum_ns)

@@ -64,9 +64,9 @@ static int open_pairs(struct cpu_counters *counters, const struct cpu_mask *cpus
 
 	cpu_mask_for_each(cpu, cpus) {
 		counters->pairs[counters->nr].cpu = cpu;
-		err = err
-			      ?: open_pair(&counters->pairs[counters->nr], &cycles, &instructions,
-					   problem);
+		if (!err)
+			err = open_pair(&counters->pairs[counters->nr], &cycles, &instructions,
+					problem);
 		counters->nr += !err;
 	}
 	event_release(&cycles);
