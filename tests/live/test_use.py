@@ -357,6 +357,14 @@ def test_without_room_for_the_helper_only_filesystems_go_unmeasured(tasks):
     assert tables.one("memory")["total_bytes"] > 0
 
 
+@pytest.mark.unsanitized
+def test_filesystems_are_measured_on_a_kernel_without_close_range():
+    strace = ["strace", "-f", "-e", "trace=close_range", "-e", "inject=close_range:error=ENOSYS"]
+    result = asp("use", "--format", "json", "--duration", "50ms", under=strace)
+    assert "INJECTED" in result.stderr
+    assert any(Tables(result.report()).column("filesystems", "total_bytes"))
+
+
 @pytest.mark.parametrize("error", [errno.ETIME, errno.EAGAIN, errno.ENOMEM])
 def test_a_file_servers_error_is_not_taken_for_asps_own(tmp_path, error):
     OneFileFuse(tmp_path / "odd").statfs_error = error

@@ -80,10 +80,11 @@ static void answer(int result)
 
 static int helper_main(void *unused)
 {
-	if (close_range(0, ~0U, CLOSE_RANGE_UNSHARE) || chdir("/")) {
-		warn("cannot set up a child process; allow close_range() and chdir()");
+	if (chdir("/")) {
+		warn("cannot set up a child process; allow chdir()");
 		_exit(EXIT_FAILURE);
 	}
+	closefrom(0);
 	descriptors_make_room();
 	setpgid(0, 0); /* to outlive a kill of asp's group, and tidy up */
 	prctl(PR_SET_NAME, child_name(CHILD_HELPER, helper.parent).text);
@@ -107,7 +108,7 @@ static int helper_main(void *unused)
  */
 static void *host_main(void *unused)
 {
-	const int flags = CLONE_VM | CLONE_FILES | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
+	const int flags = CLONE_VM | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
 	char *stack = (char *)__builtin_frame_address(0) - HOST_STACK_BYTES;
 	pid_t pid = clone(helper_main, stack, flags, NULL, &helper.pid, NULL, &helper.alive);
 
