@@ -51,7 +51,7 @@ static void show(const struct run *run, const struct format *format, bool overvi
 	fuzz_require(output_close(&output) != -ENOMEM);
 }
 
-static void compare(const struct run *before, const struct run *after, const struct format *format)
+static void compare(struct run *before, struct run *after, const struct format *format)
 {
 	struct run *change = compare_runs(before, after);
 

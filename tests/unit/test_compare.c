@@ -179,6 +179,28 @@ static void test_a_first_interval_that_ran_long_leaves_the_others_in(void **stat
 	run_free(before);
 }
 
+/* Only p0 changes, so nothing moves if that is asp. */
+static void test_the_process_that_made_a_run_is_left_out(void **state)
+{
+	struct run *runs[2], *found;
+
+	srand48(2);
+	for (int side = 0; side < 2; side++) {
+		char pid[16];
+
+		runs[side] = make_run(1 + side, 1, "6.1");
+		snprintf(pid, sizeof(pid), "%.0f",
+			 table_number(run_table(runs[side], "test", "work"), 0, "pid"));
+		run_describe(runs[side], "run", FACT_ASP_PID, pid);
+	}
+	found = compare_runs(runs[0], runs[1]);
+	assert_string_equal(table_text(run_table(found, COMPARE_COMMAND, "summary"), 0, "text"),
+			    "Moved: 0 of 0 functions, 0 of 199 metrics, 0 of 597 percentiles.");
+	run_free(found);
+	run_free(runs[1]);
+	run_free(runs[0]);
+}
+
 static const struct column thread_columns[] = {
 	{ "comm", .type = TYPE_TEXT },
 	{ "executing_ns", NULL, TYPE_INT, UNIT_NS, .merge = MERGE_SUM },
@@ -246,6 +268,7 @@ int main(void)
 		cmocka_unit_test(test_adjustment_is_benjamini_hochberg),
 		cmocka_unit_test(test_among_many_noisy_metrics_only_the_planted_one_moves),
 		cmocka_unit_test(test_a_first_interval_that_ran_long_leaves_the_others_in),
+		cmocka_unit_test(test_the_process_that_made_a_run_is_left_out),
 		cmocka_unit_test(test_a_function_within_its_noise_is_named_only_if_cpu_time_moved),
 	};
 

@@ -80,6 +80,29 @@ static void null_is_neither_empty_nor_zero(void **state)
 	table_free(table);
 }
 
+static bool is_on_cpu_0(const struct table *table, size_t row, void *ctx)
+{
+	return table_number(table, row, "cpu") == 0;
+}
+
+static void a_removed_row_starts_afresh_and_last(void **state)
+{
+	struct table *table = new_table(VIEW_GRID);
+
+	add(table, "a", 0, 7, NULL);
+	add(table, "b", 0, 7, NULL);
+	add(table, "c", 1, 2, NULL);
+	table_remove_if(table, is_on_cpu_0, NULL);
+	add(table, "a", 0, 5, NULL);
+	add(table, "c", 1, 3, NULL);
+	table_sort(table);
+
+	assert_int_equal(table->nr_rows, 2);
+	assert_string_equal(table->rows[0][NAME].text, "c");
+	assert_int_equal(table->rows[1][SUM].integer, 5);
+	table_free(table);
+}
+
 static void events_never_merge(void **state)
 {
 	struct table *table = new_table(VIEW_EVENTS);
@@ -142,6 +165,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(rows_merge_by_the_keys_that_are_not_hidden),
 		cmocka_unit_test(null_is_neither_empty_nor_zero),
+		cmocka_unit_test(a_removed_row_starts_afresh_and_last),
 		cmocka_unit_test(events_never_merge),
 		cmocka_unit_test(text_is_utf8_whatever_went_in),
 		cmocka_unit_test(long_text_is_mended_at_any_place),

@@ -4,7 +4,9 @@
 
 #include "model/run.h"
 
-/* Whether it is the process that made @run, where the run says which, or a child that helped. */
-bool run_made_by(const struct run *run, double pid, const char *comm);
-/* The same, by a row's "pid" and "comm". */
-bool row_is_own(const struct run *run, const struct table *table, size_t row);
+/* The process that made @run; 0 if the run does not say. */
+int own_pid(const struct run *run);
+/* Whether a process is @asp_pid, or a child that helped it. */
+bool own_is_process(int asp_pid, double pid, const char *comm);
+/* Removes their rows from every table that names processes. */
+void own_drop_rows(struct run *run);

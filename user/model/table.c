@@ -17,8 +17,7 @@
 struct table_entry {
 	UT_hash_handle hh;
 	size_t serial;
-	double magnitude; /* while sorting: beside the serial, so that a comparison reads one line
-			   */
+	double magnitude; /* while sorting: here, so that a comparison reads one cache line */
 	struct cell cells[];
 };
 
@@ -45,14 +44,18 @@ struct table *table_new(const struct table_def *def)
 	return table;
 }
 
+static void free_row(const struct table *table, struct cell *row)
+{
+	for (size_t col = 0; col < table->nr_columns; col++)
+		cell_release(&table->columns[col], &row[col]);
+	free(entry_of(row));
+}
+
 void table_clear(struct table *table)
 {
 	HASH_CLEAR(hh, table->index);
-	for (size_t row = 0; row < table->nr_rows; row++) {
-		for (size_t col = 0; col < table->nr_columns; col++)
-			cell_release(&table->columns[col], &table->rows[row][col]);
-		free(entry_of(table->rows[row]));
-	}
+	for (size_t row = 0; row < table->nr_rows; row++)
+		free_row(table, table->rows[row]);
 	table->nr_rows = 0;
 }
 
@@ -111,7 +114,7 @@ static struct cell *find_or_append(struct table *table, const struct cell *cells
 		}
 		HASH_ADD_KEYPTR(hh, table->index, key, key_size, entry);
 	}
-	entry->serial = table->nr_rows;
+	entry->serial = table->nr_added++;
 	table->rows[table->nr_rows++] = entry->cells;
 	return entry->cells;
 }
@@ -126,6 +129,25 @@ int table_add(struct table *table, const struct cell *cells)
 			err = cell_merge(&table->columns[col], &row[col], &cells[col]);
 	}
 	return err;
+}
+
+void table_remove_if(struct table *table,
+		     bool (*unwanted)(const struct table *table, size_t row, void *ctx), void *ctx)
+{
+	size_t kept = 0;
+
+	for (size_t row = 0; row < table->nr_rows; row++) {
+		struct table_entry *entry = entry_of(table->rows[row]);
+
+		if (!unwanted(table, row, ctx)) {
+			table->rows[kept++] = entry->cells;
+			continue;
+		}
+		if (table->index) /* events have none */
+			HASH_DEL(table->index, entry);
+		free_row(table, entry->cells);
+	}
+	table->nr_rows = kept;
 }
 
 int table_column(const struct table *table, const char *name)

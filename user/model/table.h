@@ -37,6 +37,7 @@ struct table {
 	size_t nr_rows;
 
 	size_t capacity;
+	size_t nr_added; /* ever */
 	struct table_entry *index;
 };
 
@@ -47,6 +48,9 @@ void table_clear(struct table *table);
 
 /* Adds one cell per column as a row, or merges them into the row that has the same key. */
 int table_add(struct table *table, const struct cell *cells);
+/* The other rows keep their order. */
+void table_remove_if(struct table *table,
+		     bool (*unwanted)(const struct table *table, size_t row, void *ctx), void *ctx);
 /* Orders the rows by the sort column, if there is one. Ties keep their order. */
 void table_sort(struct table *table);
 

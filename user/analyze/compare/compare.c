@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "analyze/compare/comparison.h"
+#include "analyze/own.h"
 #include "model/units.h"
 #include "util.h"
 
@@ -182,11 +183,17 @@ static int compare(struct comparison *comparison)
 	return err ?: list_paths(comparison);
 }
 
-struct run *compare_runs(const struct run *before, const struct run *after)
+static struct run *merge_without_asp(struct run *run)
+{
+	own_drop_rows(run);
+	return run_merge_all(run);
+}
+
+struct run *compare_runs(struct run *before, struct run *after)
 {
 	struct comparison comparison = {
 		.runs = { before, after },
-		.merged = { run_merge_all(before), run_merge_all(after) },
+		.merged = { merge_without_asp(before), merge_without_asp(after) },
 		.result = run_new(),
 	};
 	struct family *families[] = { &comparison.metrics, &comparison.percentiles,

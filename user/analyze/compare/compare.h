@@ -9,7 +9,7 @@
 /*
  * A run whose first report, COMPARE_COMMAND, has the tables "summary", "environment", "functions",
  * "paths", "metrics", "percentiles", "runs" and "run_notes". Then each collector of stacks has a
- * report with the table "stacks", weighed "before" and "after". Both runs must outlive it. NULL
- * when out of memory.
+ * report with the table "stacks", weighed "before" and "after". Both runs lose the rows of asp's
+ * own processes, and must outlive it. NULL when out of memory.
  */
-struct run *compare_runs(const struct run *before, const struct run *after);
+struct run *compare_runs(struct run *before, struct run *after);

@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "analyze/compare/overlay.h"
-#include "analyze/own.h"
 
 /* A function matters if it changed by this share of all the weight. */
 #define MIN_SHARE 0.01
@@ -68,8 +67,6 @@ static int add_interval(const struct overlay *overlay, enum side side, size_t in
 	int err = 0;
 
 	for (size_t row = 0; !err && row < table->nr_rows; row++) {
-		if (row_is_own(overlay->comparison->runs[side], table, row))
-			continue;
 		err = find_owners(overlay, process_at(overlay, table, row).text,
 				  stack_at(table, row), owners);
 		for (size_t i = 0; !err && i < ARRAY_SIZE(owners); i++) {

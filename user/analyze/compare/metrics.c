@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "analyze/compare/comparison.h"
-#include "analyze/own.h"
 #include "util.h"
 
 /* They describe the measuring, repeat other tables, or follow addresses that change each run. */
@@ -143,7 +142,7 @@ static void name_row(const struct table *table, const struct cell *row, char *na
 	}
 }
 
-static struct table *regroup_by_name(const struct run *run, const struct table *from)
+static struct table *regroup_by_name(const struct table *from)
 {
 	struct table_def def = table_def_of(from);
 	struct table *table = table_new(&def);
@@ -156,7 +155,7 @@ static struct table *regroup_by_name(const struct run *run, const struct table *
 			column->merge = MERGE_KEY;
 	}
 	for (size_t row = 0; table && row < from->nr_rows; row++) {
-		if (!row_is_own(run, from, row) && table_add(table, from->rows[row])) {
+		if (table_add(table, from->rows[row])) {
 			table_free(table);
 			return NULL;
 		}
@@ -176,7 +175,7 @@ static bool is_comparable(const struct table *table)
 
 static int add_table(struct place *place, const struct table *from)
 {
-	struct table *table = regroup_by_name(place->comparison->runs[place->side], from);
+	struct table *table = regroup_by_name(from);
 	int err = table ? 0 : -ENOMEM;
 	char subject[160];
 

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #include "analyze/compare/overlay.h"
-#include "analyze/own.h"
 #include "util.h"
 
 static const struct column columns[] = {
@@ -89,9 +88,6 @@ static int lay_over(const struct overlay *overlay, const struct report *const re
 
 		scale = isnormal(scale) ? scale : 1;
 		for (size_t row = 0; !err && row < table->nr_rows; row++) {
-			if (row_is_own(overlay->comparison->runs[side], table, row))
-				continue;
-
 			struct name process = process_at(overlay, table, row);
 			struct cell cells[NR_COLUMNS] = {
 				[COL_COMM] = cell_text(process.text),

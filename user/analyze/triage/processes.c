@@ -57,8 +57,8 @@ static bool has_asp_name(const struct triage *triage, const char *comm)
 /* A recording that does not say which process made it leaves only the name to go by. */
 bool is_asp(const struct triage *triage, int pid, const char *comm)
 {
-	return run_made_by(triage->whole, pid, comm) ||
-	       (!run_fact(triage->whole, FACT_ASP_PID) && has_asp_name(triage, comm));
+	return triage->asp_pid ? own_is_process(triage->asp_pid, pid, comm)
+			       : has_asp_name(triage, comm);
 }
 
 static double life_of(const struct table *threads, size_t row)

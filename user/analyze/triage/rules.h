@@ -76,6 +76,7 @@ struct triage {
 	struct table *processes; /* see processes.c */
 	int *brief_pids;         /* in order; their times are in the row of their name */
 	size_t nr_brief;
+	int asp_pid; /* 0 if the run does not say */
 	double window_ns;
 	double seconds;
 	bool targeted;

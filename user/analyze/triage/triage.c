@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "analyze/own.h"
 #include "analyze/triage/rules.h"
 #include "model/shell.h"
 
@@ -125,6 +126,7 @@ static int apply_rules(struct triage *triage)
 		triage->window_ns =
 			fmax(triage->window_ns, (double)triage->whole->reports[i].duration_ns);
 	triage->seconds = triage->window_ns / NSEC_PER_SEC;
+	triage->asp_pid = own_pid(triage->whole);
 	triage->targeted = strcmp(run_fact(triage->whole, "target") ?: "all", "all") != 0;
 	triage->target_unseen = triage->targeted && triage_has_table(triage, "tsa", "threads") &&
 				!triage_table(triage, "tsa", "threads")->nr_rows;
