@@ -43,5 +43,6 @@ int give_verdict(struct comparison *comparison);
 
 /* Adds the tables "runs" and "run_notes" to the first report. */
 int describe_runs(struct comparison *comparison);
-/* Those that are long enough to be tested. */
-size_t count_intervals(const struct run *run);
+
+bool interval_is_usable(const struct run *run, const struct report *report);
+size_t count_usable_intervals(const struct run *run);

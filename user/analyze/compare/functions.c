@@ -7,6 +7,7 @@
 
 /* A function matters if it changed by this share of all the weight. */
 #define MIN_SHARE 0.01
+#define MIN_RATE 2 /* and by this many samples a second */
 /* A sleeping thread weighs as much as a busy one, so waits are held to a share of one thread. */
 #define MIN_THREADS 0.02
 
@@ -51,7 +52,7 @@ static bool is_unsampled(const struct stack *stack)
 /* Samples whose stacks were left out are spread over the others, as an estimate. */
 static double sampled_share(const struct table *table)
 {
-	double all = table_total(table, table_sort_column(table)), sampled = all;
+	double all = total_weight(table), sampled = all;
 
 	for (size_t row = 0; row < table->nr_rows; row++)
 		sampled -= is_unsampled(stack_at(table, row)) ? weight_of(table, row) : 0;
@@ -87,12 +88,8 @@ static int add_side(const struct overlay *overlay, enum side side, size_t *lengt
 	*length = 0;
 	run_for_each(report, run, overlay->collector) {
 		if (!err && stacks_of(report) &&
-		    (overlay->timeless || interval_counts(run, report)))
+		    (overlay->timeless || interval_is_usable(run, report)))
 			err = add_interval(overlay, side, (*length)++, report);
-	}
-	family_for_each(measure, &comparison->functions) {
-		if (!strcmp(measure->key.collector, overlay->collector))
-			measure_end(measure, side, *length);
 	}
 	return err;
 }
@@ -123,8 +120,7 @@ static int trace_changes(const struct overlay *overlay, const struct table *both
 
 static int weigh_functions(const struct overlay *overlay, const struct report *after)
 {
-	const struct table *table = stacks_of(after);
-	double all = table_total(table, table_sort_column(table)) / extent_of(overlay, after);
+	double all = total_weight(stacks_of(after)) / extent_of(overlay, after);
 	size_t lengths[NR_SIDES];
 	int err;
 
@@ -135,14 +131,13 @@ static int weigh_functions(const struct overlay *overlay, const struct report *a
 	family_for_each(measure, &overlay->comparison->functions) {
 		if (strcmp(measure->key.collector, overlay->collector) != 0)
 			continue;
-		series_pad(&measure->series[BEFORE], lengths[BEFORE]);
-		for (int side = 0; side < NR_SIDES; side++)
-			measure->value[side] = measure->series[side].sum / (double)lengths[side];
+		measure_finish(measure, lengths);
 		measure->unit = overlay->timeless || overlay->waits ? UNIT_RATIO : UNIT_PER_SECOND;
 		if (overlay->timeless)
 			measure->floor = MIN_SHARE;
 		else
-			measure->floor = overlay->waits ? MIN_THREADS : fmax(MIN_SHARE * all, 2);
+			measure->floor =
+				overlay->waits ? MIN_THREADS : fmax(MIN_SHARE * all, MIN_RATE);
 	}
 	return 0;
 }

@@ -32,21 +32,32 @@ void family_release(struct family *family)
 	hash_free_all(family->measures);
 }
 
-void measure_end(struct measure *measure, enum side side, size_t length)
+/* Closes the interval being summed, and counts the others up to @length as 0. */
+static void close_sum(struct measure *measure, enum side side, size_t length)
 {
-	if (measure->has_pending)
-		series_add(&measure->series[side], measure->pending);
-	measure->pending = 0;
-	measure->has_pending = false;
+	if (measure->series[side].length >= length)
+		return;
+	series_add(&measure->series[side], measure->pending[side]);
+	measure->pending[side] = 0;
 	series_pad(&measure->series[side], length);
 }
 
 void measure_add(struct measure *measure, enum side side, size_t index, double value)
 {
-	if (measure->series[side].length < index)
-		measure_end(measure, side, index);
-	measure->is_sum = measure->has_pending = true;
-	measure->pending += value;
+	close_sum(measure, side, index);
+	measure->is_sum = true;
+	measure->pending[side] += value;
+}
+
+void measure_finish(struct measure *measure, const size_t nr_intervals[NR_SIDES])
+{
+	for (int side = 0; side < NR_SIDES; side++) {
+		const struct series *series = &measure->series[side];
+
+		if (measure->is_sum)
+			close_sum(measure, side, nr_intervals[side]);
+		measure->value[side] = series->sum / (double)series->length;
+	}
 }
 
 double measure_change(const struct measure *measure)
@@ -87,11 +98,4 @@ int family_judge(struct family *family)
 	}
 	free(p);
 	return err;
-}
-
-bool interval_counts(const struct run *run, const struct report *report)
-{
-	if (run_next(run, report->command, report))
-		return report->duration_ns;
-	return report->duration_ns > run_next(run, report->command, NULL)->duration_ns / 2;
 }

@@ -34,8 +34,7 @@ struct measure {
 	double p_value;
 	bool moved;
 
-	double pending; /* of a sum: its part of the interval after the series' last */
-	bool has_pending;
+	double pending[NR_SIDES];  /* of a sum: its part of the interval after the series' last */
 	const struct stack *stack; /* of a function: the one that changed most */
 	double stack_change;
 };
@@ -57,11 +56,8 @@ int family_judge(struct family *family);
 
 /* For a sum: adds to the interval of this @index, which never goes back within a side. */
 void measure_add(struct measure *measure, enum side side, size_t index, double value);
-/* For a sum: ends a side, which had @length intervals. */
-void measure_end(struct measure *measure, enum side side, size_t length);
+/* Ends both series, and takes their means as the values. */
+void measure_finish(struct measure *measure, const size_t nr_intervals[NR_SIDES]);
 /* As a share of the value before; not finite if that was 0. */
 double measure_change(const struct measure *measure);
 bool measure_is_large(const struct measure *measure);
-
-/* Whether @report is long enough to compare: a run's last interval is often a stub. */
-bool interval_counts(const struct run *run, const struct report *report);

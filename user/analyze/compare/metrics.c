@@ -203,43 +203,35 @@ static int add_report(struct place *place, const struct report *report)
 	return err;
 }
 
-/* Returns how many intervals there were, or a negative errno. */
-static long add_side(struct comparison *comparison, enum side side, const char *collector)
+static int add_side(struct comparison *comparison, enum side side, const char *collector,
+		    size_t *nr_intervals)
 {
 	struct place place = { .comparison = comparison, .side = side, .key.collector = collector };
 	const struct run *run = comparison->runs[side];
 	int err = 0;
 
 	run_for_each(report, run, collector) {
-		if (err || !interval_counts(run, report))
+		if (err || !interval_is_usable(run, report))
 			continue;
 		err = add_report(&place, report);
 		place.index++;
 	}
-	family_for_each(measure, &comparison->metrics) {
-		if (measure->is_sum && !strcmp(measure->key.collector, collector))
-			measure_end(measure, side, place.index);
-	}
+	*nr_intervals = place.index;
 	place.overall = true;
-	err = err ?: add_report(&place, run_next(comparison->merged[side], collector, NULL));
-	return err ?: (long)place.index;
+	return err ?: add_report(&place, run_next(comparison->merged[side], collector, NULL));
 }
 
 int gather_metrics(struct comparison *comparison, const char *collector)
 {
-	long nr_before = add_side(comparison, BEFORE, collector);
-	long nr_after = nr_before < 0 ? nr_before : add_side(comparison, AFTER, collector);
+	size_t nr_intervals[NR_SIDES];
+	int err = add_side(comparison, BEFORE, collector, &nr_intervals[BEFORE])
+			  ?: add_side(comparison, AFTER, collector, &nr_intervals[AFTER]);
 
-	if (nr_after < 0)
-		return (int)nr_after;
+	if (err)
+		return err;
 	family_for_each(measure, &comparison->metrics) {
-		if (strcmp(measure->key.collector, collector) != 0)
-			continue;
-		if (measure->is_sum)
-			series_pad(&measure->series[BEFORE], nr_before);
-		for (int side = 0; side < NR_SIDES; side++)
-			measure->value[side] =
-				measure->series[side].sum / (double)measure->series[side].length;
+		if (!strcmp(measure->key.collector, collector))
+			measure_finish(measure, nr_intervals);
 	}
 	return 0;
 }

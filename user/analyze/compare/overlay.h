@@ -28,6 +28,7 @@ struct name {
 /* NULL if the report has none. */
 const struct table *stacks_of(const struct report *report);
 double weight_of(const struct table *table, size_t row);
+double total_weight(const struct table *table);
 /* What a report's weights are divided by to be comparable. */
 double extent_of(const struct overlay *overlay, const struct report *report);
 struct name process_at(const struct overlay *overlay, const struct table *table, size_t row);

@@ -31,12 +31,15 @@ double weight_of(const struct table *table, size_t row)
 	return cell_magnitude(&table->columns[col], &table->rows[row][col]);
 }
 
+double total_weight(const struct table *table)
+{
+	return table_total(table, table_sort_column(table));
+}
+
 double extent_of(const struct overlay *overlay, const struct report *report)
 {
-	const struct table *table = stacks_of(report);
-
 	if (overlay->timeless)
-		return table_total(table, table_sort_column(table));
+		return total_weight(stacks_of(report));
 	return (double)report->duration_ns / (overlay->waits ? 1 : NSEC_PER_SEC);
 }
 

@@ -32,15 +32,6 @@ static const struct table_def runs_def = { "runs", NULL, VIEW_NONE, TABLE_COLUMN
 static const struct table_def notes_def = { "run_notes", NULL, VIEW_NONE,
 					    TABLE_COLUMNS(note_columns) };
 
-size_t count_intervals(const struct run *run)
-{
-	size_t intervals = 0;
-
-	run_for_each(report, run, run->reports[0].command)
-		intervals += interval_counts(run, report);
-	return intervals;
-}
-
 static int add_run(struct table *runs, const struct comparison *comparison, enum side side)
 {
 	const struct run *run = comparison->merged[side];
@@ -48,19 +39,18 @@ static int add_run(struct table *runs, const struct comparison *comparison, enum
 	const struct table *stacks = folded ? report_table(run->reports, "stacks") : NULL;
 	int weight = stacks ? table_sort_column(stacks) : -1;
 
-	return table_add(
-		runs,
-		(struct cell[ARRAY_SIZE(run_columns)]){
-			cell_text(side_names[side]),
-			cell_text(run_fact(run, "hostname")),
-			cell_text(run_fact(run, "target")),
-			cell_int_if(!folded, (int64_t)(run->end_ns - run->start_ns)),
-			cell_int_if(!folded, (int64_t)count_intervals(comparison->runs[side])),
-			cell_real(weight < 0 ? NAN : table_total(stacks, weight)),
-			cell_int_if(!folded, (int64_t)run_lost(run)),
-			cell_real(run_whole_stacks(run, "profile")),
-			cell_real(run_whole_stacks(run, "offcpu")),
-		});
+	return table_add(runs, (struct cell[ARRAY_SIZE(run_columns)]){
+				       cell_text(side_names[side]),
+				       cell_text(run_fact(run, "hostname")),
+				       cell_text(run_fact(run, "target")),
+				       cell_int_if(!folded, (int64_t)(run->end_ns - run->start_ns)),
+				       cell_int_if(!folded, (int64_t)count_usable_intervals(
+								    comparison->runs[side])),
+				       cell_real(weight < 0 ? NAN : table_total(stacks, weight)),
+				       cell_int_if(!folded, (int64_t)run_lost(run)),
+				       cell_real(run_whole_stacks(run, "profile")),
+				       cell_real(run_whole_stacks(run, "offcpu")),
+			       });
 }
 
 static int add_notes(struct table *notes, const struct run *run, enum side side)

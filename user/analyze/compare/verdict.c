@@ -9,8 +9,8 @@
 
 static bool is_testable(const struct comparison *comparison)
 {
-	return count_intervals(comparison->runs[BEFORE]) >= SERIES_MIN_LENGTH &&
-	       count_intervals(comparison->runs[AFTER]) >= SERIES_MIN_LENGTH;
+	return count_usable_intervals(comparison->runs[BEFORE]) >= SERIES_MIN_LENGTH &&
+	       count_usable_intervals(comparison->runs[AFTER]) >= SERIES_MIN_LENGTH;
 }
 
 static double growth_of(const struct measure *measure)
