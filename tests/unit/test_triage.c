@@ -336,6 +336,13 @@ static void the_path_is_that_of_the_wait_and_ends_where_libc_begins(void **state
 		"findings", "path", "serve > save > pthread_mutex_lock");
 }
 
+static void time_on_a_mount_is_not_said_to_be_on_disks(void **state)
+{
+	expect_text(THREAD(7, "disk_ns=7e9") STACK("offcpu", "!request_wait_answer", "time_ns=1e9"),
+		    "findings", "evidence",
+		    "In 10.0 s its threads spent 6.00 s waiting for disks, and 0 ns running.");
+}
+
 static void a_crowd_is_blamed_by_its_name(void **state)
 {
 	const char *scene = "tsa.threads crowd=cc1 comm=cc1 disk_ns=5e9\n"
@@ -450,6 +457,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_kind_is_found_and_its_near_miss_is_not),
 		cmocka_unit_test(the_path_is_that_of_the_wait_and_ends_where_libc_begins),
+		cmocka_unit_test(time_on_a_mount_is_not_said_to_be_on_disks),
 		cmocka_unit_test(a_crowd_is_blamed_by_its_name),
 		cmocka_unit_test(brief_processes_are_judged_together_without_a_crowd),
 		cmocka_unit_test(a_crowd_does_not_get_the_neighbour_of_another),

@@ -2,18 +2,16 @@
 /* Threads that want a CPU and do not get one: a quota, a neighbour, or too much load. */
 #include "analyze/triage/rules.h"
 
-static void add_throttled(struct triage *triage, size_t row)
+static double throttled_time(const struct triage *triage, size_t row)
 {
-	const struct table *quota = triage_table(triage, "use", "cgroup_cpu");
-	struct finding *finding = process_add_wait(
-		triage, row,
-		(struct finding){ CPU_THROTTLED, WAITING, .path = { .collector = "profile" },
-				  .tool = "asp-runqlat --blame" },
-		"throttled_ns", "held back by a CPU quota");
+	return process_time(triage, row, "throttled_ns");
+}
 
+static void say_quota(struct finding *finding, const struct table *quota)
+{
 	if (number_at(quota, 0, "quota_cpus") > 0)
 		finding_say(finding,
-			    " Its cgroup may use %.2f CPUs, and ran out in %.0f of %.0f periods.",
+			    " The cgroup may use %.2f CPUs, and ran out in %.0f of %.0f periods.",
 			    number_at(quota, 0, "quota_cpus"),
 			    amount_at(quota, 0, "throttled_periods"),
 			    amount_at(quota, 0, "periods"));
@@ -21,19 +19,18 @@ static void add_throttled(struct triage *triage, size_t row)
 
 bool find_cpu_throttled(struct triage *triage)
 {
-	const struct table *processes = triage->processes;
+	static const struct wait_rule rule = {
+		.model = { CPU_THROTTLED, WAITING, .path = { .collector = "profile" },
+			   .tool = "asp-runqlat --blame" },
+		.doing = "held back by a CPU quota",
+		.time = throttled_time,
+		.alone = THROTTLED_TIME,
+		.together = THROTTLED_TIME,
+	};
 
-	for_each_row(row, processes) {
-		if (process_time(triage, row, "throttled_ns") >= THROTTLED_TIME)
-			add_throttled(triage, row);
-	}
-	/* A quota may be spread over many brief processes. */
-	if (!triage->nr_found[CPU_THROTTLED] &&
-	    column_total(processes, "throttled_ns") / triage->window_ns >= THROTTLED_TIME) {
-		add_throttled(triage, row_with_most(processes, "throttled_ns"));
-		finding_say_total(triage->found[CPU_THROTTLED],
-				  column_total(processes, "throttled_ns"));
-	}
+	wait_find(triage, &rule);
+	for_each_finding(finding, triage, CPU_THROTTLED)
+		say_quota(finding, triage_table(triage, "use", "cgroup_cpu"));
 	return triage_has_table(triage, "tsa", "threads");
 }
 
@@ -124,7 +121,7 @@ bool find_cpu_contention(struct triage *triage)
 					    amount_at(processes, row, "executing_ns"));
 
 		/* Whoever runs while a quota holds a process back is no noisy neighbour. */
-		if (share > 0 && process_time(triage, row, "throttled_ns") < THROTTLED_TIME)
+		if (share > 0 && throttled_time(triage, row) < THROTTLED_TIME)
 			check_victim(triage, row, share);
 	}
 	return triage_has_table(triage, "tsa", "threads");

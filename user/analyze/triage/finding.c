@@ -44,9 +44,10 @@ void finding_name_process(struct finding *finding, const char *comm)
 	finding_name(finding, "%s (%d)", comm, finding->pid);
 }
 
-void finding_say_total(struct finding *finding, double time_ns)
+void finding_blame(const struct triage *triage, struct finding *finding, size_t row)
 {
-	finding_say(finding, " All processes together lost %s.", DURATION(time_ns));
+	finding->pid = id_at(triage->processes, row, "pid");
+	finding->crowd = table_text(triage->processes, row, "crowd");
 }
 
 /* With --tid, the main thread is not traced, so another lends its name. */

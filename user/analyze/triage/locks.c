@@ -60,39 +60,31 @@ static void say_top_lock(const struct triage *triage, struct finding *finding)
 	finding_say(finding, ".");
 }
 
-static struct finding *add_contention(struct triage *triage, size_t row)
+/* 0 if the process mostly works, or is deadlocked. */
+static double lock_time(const struct triage *triage, size_t row)
 {
-	struct finding *finding =
-		process_add_wait(triage, row,
-				 (struct finding){ LOCK_CONTENTION, WAITING,
-						   .path = { "offcpu", .frames = LOCK_FRAMES },
-						   .tool = "asp-offcpu --wakers" },
-				 "lock_ns", "waiting for locks");
+	double waited = process_time(triage, row, "lock_ns");
+	double active = waited + process_time(triage, row, "executing_ns") +
+			process_time(triage, row, "queued_ns");
 
-	say_top_lock(triage, finding);
-	return finding;
+	if (triage_has(triage, DEADLOCK, id_at(triage->processes, row, "pid")))
+		return 0;
+	return waited >= LOCK_SHARE * active ? waited : 0;
 }
 
 bool find_lock_contention(struct triage *triage)
 {
-	double total = 0, most = 0;
-	size_t top = 0;
+	static const struct wait_rule rule = {
+		.model = { LOCK_CONTENTION, WAITING, .path = { "offcpu", .frames = LOCK_FRAMES },
+			   .tool = "asp-offcpu --wakers" },
+		.doing = "waiting for locks",
+		.time = lock_time,
+		.alone = LOCK_TIME,
+		.together = SPREAD_TIME,
+	};
 
-	for_each_row(row, triage->processes) {
-		double waited = process_time(triage, row, "lock_ns");
-		double active = waited + process_time(triage, row, "executing_ns") +
-				process_time(triage, row, "queued_ns");
-
-		if (!(waited > 0 && waited >= LOCK_SHARE * active) ||
-		    triage_has(triage, DEADLOCK, id_at(triage->processes, row, "pid")))
-			continue;
-		total += waited;
-		top = waited > most ? row : top;
-		most = fmax(most, waited);
-		if (waited >= LOCK_TIME)
-			add_contention(triage, row);
-	}
-	if (!triage->nr_found[LOCK_CONTENTION] && total >= SPREAD_TIME)
-		finding_say_total(add_contention(triage, top), total * triage->window_ns);
+	wait_find(triage, &rule);
+	for_each_finding(finding, triage, LOCK_CONTENTION)
+		say_top_lock(triage, finding);
 	return triage_has_table(triage, "tsa", "threads");
 }

@@ -59,12 +59,13 @@ bool find_memory_pressure(struct triage *triage)
 
 	/* Without a shortage, paging in a mapped file is just a way to read it. */
 	for_each_row(row, triage->processes) {
-		if (process_time(triage, row, reclaims ? "paging_ns" : "swapping_ns") >=
-		    PAGING_TIME)
-			say_shortage(triage,
-				     process_add_wait(triage, row, model, "paging_ns",
-						      "waiting for pages"),
-				     &shortage);
+		double paging = process_time(triage, row, "paging_ns");
+
+		if (!((reclaims ? paging : process_time(triage, row, "swapping_ns")) >=
+		      PAGING_TIME))
+			continue;
+		finding = wait_add(triage, row, model, paging, "waiting for pages");
+		say_shortage(triage, finding, &shortage);
 	}
 	if (!triage->nr_found[MEMORY_PRESSURE] && (is_short || shortage.kills > 0)) {
 		model.collector = "use";

@@ -230,27 +230,3 @@ struct process_title process_title(const struct triage *triage, size_t row)
 			 process_comm(triage, row));
 	return title;
 }
-
-void finding_blame(const struct triage *triage, struct finding *finding, size_t row)
-{
-	finding->pid = id_at(triage->processes, row, "pid");
-	finding->crowd = table_text(triage->processes, row, "crowd");
-}
-
-struct finding *process_add_wait(struct triage *triage, size_t row, struct finding finding,
-				 const char *name, const char *doing)
-{
-	double waited = amount_at(triage->processes, row, name);
-	double ran = amount_at(triage->processes, row, "executing_ns");
-	struct finding *added;
-
-	finding_blame(triage, &finding, row);
-	finding.share = waited / fmax(waited + ran, triage->window_ns);
-	finding.collector = finding.collector ?: "tsa";
-	finding.table = finding.table ?: "threads";
-	added = finding_add(triage, &finding);
-	finding_name(added, "%s", process_title(triage, row).text);
-	finding_say(added, "In %s its threads spent %s %s, and %s running.",
-		    DURATION(triage->window_ns), DURATION(waited), doing, DURATION(ran));
-	return added;
-}

@@ -117,13 +117,17 @@ struct finding *finding_add(struct triage *triage, const struct finding *finding
 #define finding_say(finding, ...) \
 	text_append((finding)->evidence, sizeof((finding)->evidence), __VA_ARGS__)
 void finding_name_process(struct finding *finding, const char *comm);
-/* For a wait that is spread over many processes, of which @finding names the worst. */
-void finding_say_total(struct finding *finding, double time_ns);
+/* Makes the process in @row, which may be a crowd, the one that @finding blames. */
+void finding_blame(const struct triage *triage, struct finding *finding, size_t row);
 bool finding_has_culprit(const struct finding *finding);
 bool findings_share_culprit(const struct finding *a, const struct finding *b);
 void finding_name_by_pid(const struct triage *triage, struct finding *finding);
 /* Rules run in the order of enum kind, so one can give way to an earlier one. */
 bool triage_has(const struct triage *triage, enum kind kind, int pid);
+
+#define for_each_finding(each, triage, kind)               \
+	for (struct finding *each = (triage)->found[kind]; \
+	     (each) < (triage)->found[kind] + (triage)->nr_found[kind]; (each)++)
 
 /* rank.c */
 double finding_badness(const struct finding *finding);
@@ -167,12 +171,21 @@ const char *process_comm(const struct triage *triage, size_t row);
 struct process_title {
 	char text[64];
 } process_title(const struct triage *triage, size_t row);
-/* Makes the process in @row, which may be a crowd, the one that @finding blames. */
-void finding_blame(const struct triage *triage, struct finding *finding, size_t row);
-/* finding_add(), about the process in @row. Says how much time its threads spent @doing what. */
-struct finding *process_add_wait(struct triage *triage, size_t row, struct finding finding,
-				 const char *name, const char *doing);
 bool is_asp(const struct triage *triage, int pid, const char *comm);
+
+/* waits.c. Times are as process_time() gives them. */
+struct wait_rule {
+	struct finding model;
+	const char *doing;
+	double (*time)(const struct triage *triage, size_t row);
+	double alone, together; /* the thresholds for one process, and for the sum of all */
+};
+
+/* finding_add(), about the process in @row. Says that its threads spent @time @doing what. */
+struct finding *wait_add(struct triage *triage, size_t row, struct finding finding, double time,
+			 const char *doing);
+/* Adds each process that waits enough alone, or else the worst if all do together. */
+void wait_find(struct triage *triage, const struct wait_rule *rule);
 
 /* stopped.c */
 bool stack_is_stopped(const struct stack *stack);

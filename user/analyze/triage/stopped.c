@@ -55,8 +55,8 @@ bool find_stopped(struct triage *triage)
 	const struct table *processes = triage->processes;
 
 	for_each_row(row, processes) {
-		double share = process_time(triage, row, "stopped_ns") /
-			       fmax(amount_at(processes, row, "threads"), 1);
+		double time = process_time(triage, row, "stopped_ns");
+		double share = time / fmax(amount_at(processes, row, "threads"), 1);
 		const struct stop *stop;
 
 		/* An editor that someone left suspended is no fault of the machine's. */
@@ -64,14 +64,13 @@ bool find_stopped(struct triage *triage)
 		    !(triage->targeted || amount_at(processes, row, "executing_ns") > 0))
 			continue;
 		stop = longest_stop(stacks, id_at(processes, row, "pid"));
-		process_add_wait(
-			triage, row,
-			(struct finding){ STOPPED, share >= HALTED_SHARE ? FAILING : WAITING,
-					  .collector = "offcpu", .table = "stacks",
-					  .path = { "offcpu", .frames = stop->frames },
-					  .tool = "asp-offcpu",
-					  .glance = "ps -ww -o pid,ppid,stat,comm,cgroup" },
-			"stopped_ns", stop->doing);
+		wait_add(triage, row,
+			 (struct finding){ STOPPED, share >= HALTED_SHARE ? FAILING : WAITING,
+					   .collector = "offcpu", .table = "stacks",
+					   .path = { "offcpu", .frames = stop->frames },
+					   .tool = "asp-offcpu",
+					   .glance = "ps -ww -o pid,ppid,stat,comm,cgroup" },
+			 time, stop->doing);
 	}
 	return triage_has_table(triage, "offcpu", "stacks");
 }

@@ -20,10 +20,11 @@ bool find_filesystem_wait(struct triage *triage)
 	struct finding *finding;
 
 	for_each_row(row, triage->processes) {
-		if (!(process_time(triage, row, "filesystem_ns") >= STORAGE_TIME))
+		double time = process_time(triage, row, "filesystem_ns");
+
+		if (!(time >= STORAGE_TIME))
 			continue;
-		finding = process_add_wait(triage, row, model, "filesystem_ns",
-					   "waiting for a FUSE or network mount");
+		finding = wait_add(triage, row, model, time, "waiting for a FUSE or network mount");
 		if (any_hung)
 			finding_say(finding, " %s (%s) does not answer.",
 				    text_at(mounts, hung, "mount"), text_at(mounts, hung, "type"));
@@ -44,8 +45,11 @@ bool find_filesystem_wait(struct triage *triage)
 
 static void say_disk(struct finding *finding, const struct table *disks, size_t row)
 {
-	finding_say(finding, "%s was %s busy, with %.0f requests a second at %s each.",
-		    text_at(disks, row, "disk"), PERCENT(amount_at(disks, row, "utilization")),
+	if (row == disks->nr_rows)
+		return;
+	finding_say(finding, "%s%s was %s busy, with %.0f requests a second at %s each.",
+		    *finding->evidence ? " " : "", text_at(disks, row, "disk"),
+		    PERCENT(amount_at(disks, row, "utilization")),
 		    amount_at(disks, row, "reads_per_second") +
 			    amount_at(disks, row, "writes_per_second"),
 		    DURATION(amount_at(disks, row, "wait_ns")));
@@ -85,38 +89,22 @@ static double disk_time(const struct triage *triage, size_t row)
 		    0);
 }
 
-static struct finding *add_disk_wait(struct triage *triage, size_t row, const struct table *disks)
-{
-	size_t disk = likely_disk(triage, disks);
-	struct finding *finding = process_add_wait(
-		triage, row,
-		(struct finding){ DISK_WAIT, WAITING, .path = { "offcpu", .frames = DISK_FRAMES },
-				  .tool = "asp-biolat --stacks" },
-		"storage_ns", "waiting for disks");
-
-	if (disk < disks->nr_rows) {
-		finding_say(finding, " ");
-		say_disk(finding, disks, disk);
-	}
-	return finding;
-}
-
 bool find_disk_wait(struct triage *triage)
 {
+	static const struct wait_rule rule = {
+		.model = { DISK_WAIT, WAITING, .path = { "offcpu", .frames = DISK_FRAMES },
+			   .tool = "asp-biolat --stacks" },
+		.doing = "waiting for disks",
+		.time = disk_time,
+		.alone = STORAGE_TIME,
+		.together = SPREAD_TIME,
+	};
 	const struct table *disks = triage_table(triage, "use", "disks");
-	double total = 0;
-	size_t top = 0;
+	size_t disk = likely_disk(triage, disks);
 
-	for_each_row(row, triage->processes) {
-		double waited = disk_time(triage, row);
-
-		total += waited;
-		top = waited > disk_time(triage, top) ? row : top;
-		if (waited >= STORAGE_TIME)
-			add_disk_wait(triage, row, disks);
-	}
-	if (!triage->nr_found[DISK_WAIT] && total >= SPREAD_TIME)
-		finding_say_total(add_disk_wait(triage, top, disks), total * triage->window_ns);
+	wait_find(triage, &rule);
+	for_each_finding(finding, triage, DISK_WAIT)
+		say_disk(finding, disks, disk);
 	if (!triage->nr_found[DISK_WAIT])
 		find_swamped_disks(triage, disks);
 	return triage_has_table(triage, "tsa", "threads") || disks->nr_rows;
