@@ -1,28 +1,38 @@
 // SPDX-License-Identifier: MIT
 /* The code path of a finding. */
+#include <ctype.h>
+
 #include "analyze/triage/rules.h"
 
 #define STEP " > "
 
-static bool contains_any(const char *name, const char *parts)
+/* Only from the start of a word: "nfs_" is in __nfs_lookup, but not in kernfs_iop_lookup. */
+static bool has_part(const char *name, const char *part, size_t length)
 {
-	while (*parts) {
-		size_t length = strcspn(parts, ",");
-
-		if (memmem(name, strlen(name), parts, length))
+	for (const char *at = name; (at = strchr(at, *part)); at++) {
+		if ((at == name || !isalnum((unsigned char)at[-1])) && !strncmp(at, part, length))
 			return true;
-		parts += length + !!parts[length];
 	}
 	return false;
 }
 
 const struct frame *stack_find(const struct stack *stack, enum frame_kind kind, const char *parts)
 {
-	for (size_t i = 0; i < stack->depth; i++) {
-		if (stack->frames[i]->kind == kind && contains_any(stack->frames[i]->name, parts))
-			return stack->frames[i];
+	size_t first = 0, found = stack->depth;
+
+	while (first < found && stack->frames[first]->kind != kind)
+		first++;
+	while (*parts) {
+		size_t length = strcspn(parts, ",");
+
+		for (size_t i = first; i < found; i++) {
+			if (stack->frames[i]->kind == kind &&
+			    has_part(stack->frames[i]->name, parts, length))
+				found = i;
+		}
+		parts += length + !!parts[length];
 	}
-	return NULL;
+	return found < stack->depth ? stack->frames[found] : NULL;
 }
 
 /* Just past the innermost frame of @kind; 0 if there is none. */

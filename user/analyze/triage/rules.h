@@ -52,7 +52,7 @@ enum gravity {
 struct path_query {
 	const char *collector; /* NULL if it has none */
 	const char *comm;      /* of the thread, to prefer */
-	const char *frames;    /* by commas: one frame's name must contain one of these */
+	const char *frames;    /* by commas: stack_find() must find one of these */
 };
 
 struct finding {
@@ -193,7 +193,7 @@ bool stack_is_stopped(const struct stack *stack);
 /* path.c */
 #define FILESYSTEM_FRAMES \
 	"request_wait_answer,fuse_simple_,fuse_file_,fuse_read,nfs_,nfs4_,cifs_,ceph_,v9fs_"
-/* The outermost frame of this kind whose name contains one of @parts, or NULL. */
+/* The outermost frame of this kind in whose name a word starts with one of @parts, or NULL. */
 const struct frame *stack_find(const struct stack *stack, enum frame_kind kind, const char *parts);
 const struct stack *path_find(const struct triage *triage, const struct finding *finding);
 /* As much of the innermost code as fits. */

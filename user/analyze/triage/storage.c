@@ -2,7 +2,7 @@
 /* Waits for disks, and for filesystems that a server stands behind. */
 #include "analyze/triage/rules.h"
 
-#define DISK_FRAMES "io_schedule,blkdev,blk_,fsync,folio_wait,wait_on_page,_dio_,balance_dirty,jbd2"
+#define DISK_FRAMES "io_schedule,blkdev,blk_,fsync,folio_wait,wait_on_page,dio_,balance_dirty,jbd2"
 
 bool find_filesystem_wait(struct triage *triage)
 {
