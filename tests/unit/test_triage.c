@@ -112,6 +112,8 @@ static const struct example {
 	{ "", STACK("offcpu", "main;!request_wait_answer", "time_ns=1e9") },
 	{ "", STACK("offcpu", "main;!fuse_dev_do_read", "time_ns=9e9") },
 	{ "", STACK("offcpu", "!kthread;!nfs4_callback_svc", "time_ns=9e9") },
+	{ "", STACK("offcpu", "main;!kernfs_fop_read_iter", "time_ns=9e9") },
+	{ "filesystem-wait:7", STACK("offcpu", "main;!__nfs_revalidate_inode", "time_ns=9e9") },
 	{ "disk-full:0", MOUNT("state=ok space_used=0.96 available_bytes=1e9") },
 	{ "disk-full:0", MOUNT("state=ok space_used=0.1 inodes_used=1") },
 	{ "", MOUNT("state=ok space_used=0.94 available_bytes=1e6") },
@@ -412,6 +414,8 @@ static void the_bound_follows_the_findings_or_else_the_target(void **state)
 	expect_text(TARGET THREAD(7, "executing_ns=7e9")
 			    LISTENER("drops=0") "use.tcp listen_overflows=5",
 		    "summary", "bound_by", "cpu");
+	expect_text("tsa.threads crowd=sh comm=sh executing_ns=6e9 system_ns=4e9", "summary",
+		    "bound_by", "cpu");
 	expect_text(CPUS(0.1, 0), "summary", "bound_by", "null");
 }
 

@@ -52,7 +52,8 @@ static const char *find_bound(const struct summary *summary)
 	for (size_t i = 0; i < summary->nr; i++) {
 		const struct finding *finding = summary->ranked[i];
 
-		if (kinds[finding->kind].resource && (finding->pid || finding->gravity != NOTABLE))
+		if (kinds[finding->kind].resource &&
+		    (finding_has_culprit(finding) || finding->gravity != NOTABLE))
 			return kinds[finding->kind].resource;
 	}
 	if (!triage->measured[CPU_CONTENTION])
