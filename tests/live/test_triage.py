@@ -167,7 +167,7 @@ def test_a_deadlock_on_one_screen_with_progress(favoured):
     assert f"  next: asp-offcpu -p {stuck.pid} --duration 10" in lines
     assert len(lines) <= 24 and max(map(len, lines)) <= 80
     assert any(line.startswith("Bound by locks.") for line in lines)
-    assert re.search(r"^Trust: \d+ events lost; whole stacks", "\n".join(lines[-2:]), re.M)
+    assert re.search(r"^Trust: \d+ events? lost; whole stacks", "\n".join(lines[-2:]), re.M)
     progress = os.read(terminal, 4096).decode()
     assert "] 0 of 1 s" in progress and progress.endswith("\r\033[K")
 

@@ -391,6 +391,14 @@ static void a_listener_without_an_owner_says_so(void **state)
 		"connect, and took 0. Its owner is unknown, or outside asp's PID namespace.");
 }
 
+static void one_of_a_thing_is_not_plural(void **state)
+{
+	expect_text("use.tcp listen_overflows=1", "findings", "evidence",
+		    "Full accept queues dropped 1 attempt to connect in 10.0 s.");
+	expect_text("use.cpu cpus=1 utilization=1\nuse.resources resource=cpu saturation=2",
+		    "findings", "subject", "1 CPU");
+}
+
 static void the_next_command_can_be_pasted(void **state)
 {
 	expect_text(THREAD(7, "disk_ns=5e9"), "findings", "next",
@@ -467,6 +475,7 @@ int main(void)
 		cmocka_unit_test(a_crowd_does_not_get_the_neighbour_of_another),
 		cmocka_unit_test(a_lone_thread_names_its_process),
 		cmocka_unit_test(a_listener_without_an_owner_says_so),
+		cmocka_unit_test(one_of_a_thing_is_not_plural),
 		cmocka_unit_test(the_next_command_can_be_pasted),
 		cmocka_unit_test(the_bound_follows_the_findings_or_else_the_target),
 		cmocka_unit_test(only_what_was_measured_is_called_healthy),

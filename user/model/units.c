@@ -68,6 +68,14 @@ struct quantity quantity_of(double value, enum unit unit)
 	return out;
 }
 
+struct quantity quantity_counted(double count, const char *noun)
+{
+	struct quantity out;
+
+	snprintf(out.text, sizeof(out.text), "%.0f %s%s", count, noun, rint(count) == 1 ? "" : "s");
+	return out;
+}
+
 static struct quantity format_time(const struct tm *tm, const char *pattern, uint64_t time_ns,
 				   int decimals, const char *zone)
 {

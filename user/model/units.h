@@ -15,6 +15,9 @@ const char *unit_name(enum unit unit);
 
 /* Three digits and a unit: "1.25 ms", "12.0 MiB/s", "37.5%". Counts stay exact. */
 struct quantity quantity_of(double value, enum unit unit);
+/* "1 packet", "3 packets": for a @noun whose plural ends in "s". */
+struct quantity quantity_counted(double count, const char *noun);
+#define COUNTED(count, noun) quantity_counted((double)(count), noun).text
 /* "2026-01-05T10:00:00.000Z", with @decimals digits of the second. */
 struct quantity quantity_utc(uint64_t time_ns, int decimals);
 /* "10:00:00" in the local zone, likewise. */

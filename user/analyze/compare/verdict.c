@@ -4,6 +4,7 @@
 
 #include "analyze/compare/comparison.h"
 #include "analyze/quality.h"
+#include "model/units.h"
 
 #define say(comparison, ...) comparison_say(comparison, TABLE_SUMMARY, __VA_ARGS__)
 
@@ -63,10 +64,10 @@ static int judge(struct comparison *comparison)
 
 	if (err)
 		return err;
-	err = say(comparison,
-		  "Moved: %zu of %zu functions, %zu of %zu metrics, %zu of %zu percentiles.",
-		  functions->nr_moved, functions->nr_tested, metrics->nr_moved, metrics->nr_tested,
-		  percentiles->nr_moved, percentiles->nr_tested);
+	err = say(comparison, "Moved: %zu of %s, %zu of %s, %zu of %s.", functions->nr_moved,
+		  COUNTED(functions->nr_tested, "function"), metrics->nr_moved,
+		  COUNTED(metrics->nr_tested, "metric"), percentiles->nr_moved,
+		  COUNTED(percentiles->nr_tested, "percentile"));
 	err = err ?: mention_suspect(comparison);
 	if (err)
 		return err;
@@ -87,7 +88,7 @@ static int judge_by_size(struct comparison *comparison)
 		nr_moved += measure->moved;
 		nr++;
 	}
-	err = say(comparison, "Changed: %zu of %zu functions.", nr_moved, nr);
+	err = say(comparison, "Changed: %zu of %s.", nr_moved, COUNTED(nr, "function"));
 	if (err)
 		return err;
 	return say(comparison,
@@ -100,11 +101,11 @@ static int mention_gaps(struct comparison *comparison, enum side side)
 {
 	const struct run *run = comparison->merged[side];
 	const char *name = side == BEFORE ? "first" : "second";
-	double lost = (double)run_lost(run);
+	uint64_t lost = run_lost(run);
 	int err = 0;
 
-	if (lost > 0)
-		err = say(comparison, "The %s run lost %.0f events.", name, lost);
+	if (lost)
+		err = say(comparison, "The %s run lost %s.", name, COUNTED(lost, "event"));
 	if (!err && run_was_cut_short(run))
 		err = say(comparison, "The %s run was cut short.", name);
 	return err;

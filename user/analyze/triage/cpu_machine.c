@@ -37,8 +37,8 @@ bool find_thermal_throttled(struct triage *triage)
 							 0, "use", "resources",
 							 .tool = "asp-use --detail" });
 	finding_name(finding, "the CPUs");
-	finding_say(finding, "Up to %.0f of %.0f CPUs were slowed for heat.", throttled,
-		    amount_at(cpu, 0, "cpus"));
+	finding_say(finding, "Heat slowed up to %.0f of %s.", throttled,
+		    COUNTED(amount_at(cpu, 0, "cpus"), "CPU"));
 	if (celsius > 0)
 		finding_say(finding, " The hottest sensor read %s.",
 			    quantity_of(celsius, UNIT_CELSIUS).text);

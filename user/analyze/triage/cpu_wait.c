@@ -10,11 +10,10 @@ static double throttled_time(const struct triage *triage, size_t row)
 static void say_quota(struct finding *finding, const struct table *quota)
 {
 	if (number_at(quota, 0, "quota_cpus") > 0)
-		finding_say(finding,
-			    " The cgroup may use %.2f CPUs, and ran out in %.0f of %.0f periods.",
+		finding_say(finding, " The cgroup may use %.2f CPUs, and ran out in %.0f of %s.",
 			    number_at(quota, 0, "quota_cpus"),
 			    amount_at(quota, 0, "throttled_periods"),
-			    amount_at(quota, 0, "periods"));
+			    COUNTED(amount_at(quota, 0, "periods"), "period"));
 }
 
 bool find_cpu_throttled(struct triage *triage)
@@ -164,7 +163,7 @@ bool find_cpu_saturated(struct triage *triage)
 							 "cpu",
 							 { .collector = "profile" },
 							 .tool = "asp-profile" });
-	finding_name(finding, "%.0f CPUs", cpus);
+	finding_name(finding, "%s", COUNTED(cpus, "CPU"));
 	if (leads && share > 0) {
 		finding_blame(triage, finding, top);
 		finding_name(finding, ", led by %s", process_title(triage, top).text);

@@ -39,9 +39,9 @@ static void say_shortage(const struct triage *triage, struct finding *finding,
 		finding_say(finding, " Tasks stalled on memory %s of the time.",
 			    PERCENT(shortage->stalled));
 	if (number_at(cgroup, 0, "limit_hits") > 0)
-		finding_say(finding, " The cgroup hit its limit of %s %.0f times.",
+		finding_say(finding, " The cgroup hit its limit of %s %s.",
 			    BYTES(amount_at(cgroup, 0, "limit_bytes")),
-			    number_at(cgroup, 0, "limit_hits"));
+			    COUNTED(number_at(cgroup, 0, "limit_hits"), "time"));
 	if (shortage->kills > 0)
 		finding_say(finding, " OOM kills: %.0f.", shortage->kills);
 }

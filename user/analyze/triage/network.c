@@ -26,10 +26,11 @@ static void add_listener(struct triage *triage, const struct table *listeners, s
 		finding_name(finding, " of %s (%d)", text_at(listeners, row, "comm"), finding->pid);
 	finding_say(
 		finding,
-		"Its accept queue reached %.0f, with a backlog of %.0f%s. In %s it dropped %.0f attempts to connect, and took %.0f.",
+		"Its accept queue reached %.0f, with a backlog of %.0f%s. In %s it dropped %s to connect, and took %.0f.",
 		number_at(listeners, row, "peak_depth"), number_at(listeners, row, "backlog"),
 		number_at(listeners, row, "capped") > 0 ? " (net.core.somaxconn)" : "",
-		DURATION(triage->window_ns), drops, amount_at(listeners, row, "connections"));
+		DURATION(triage->window_ns), COUNTED(drops, "attempt"),
+		amount_at(listeners, row, "connections"));
 	if (!finding->pid)
 		finding_say(finding, " Its owner is unknown, or outside asp's PID namespace.");
 }
@@ -52,8 +53,8 @@ bool find_accept_backlog(struct triage *triage)
 						   0, "use", "tcp", .tool = "asp-accept" });
 		finding_name(finding, "a listener %s",
 			     foreign ? "outside the target" : "that was not traced");
-		finding_say(finding, "Full accept queues dropped %.0f attempts to connect in %s.",
-			    dropped, DURATION(triage->window_ns));
+		finding_say(finding, "Full accept queues dropped %s to connect in %s.",
+			    COUNTED(dropped, "attempt"), DURATION(triage->window_ns));
 	}
 	return dropped >= 0 || triage_has_table(triage, "accept", "listeners");
 }
@@ -82,8 +83,8 @@ bool find_network_saturated(struct triage *triage)
 			    BYTES(amount_at(links, row, "rx_bytes_per_second")));
 		if (used >= 0)
 			finding_say(finding, ", %s of its speed", PERCENT(used));
-		finding_say(finding, ". Its queue dropped %.0f packets, and holds %.0f.", drops,
-			    amount_at(links, row, "queue"));
+		finding_say(finding, ". Its queue dropped %s, and holds %.0f.",
+			    COUNTED(drops, "packet"), amount_at(links, row, "queue"));
 	}
 	return triage_has_table(triage, "use", "interfaces");
 }

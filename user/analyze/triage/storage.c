@@ -47,11 +47,12 @@ static void say_disk(struct finding *finding, const struct table *disks, size_t 
 {
 	if (row == disks->nr_rows)
 		return;
-	finding_say(finding, "%s%s was %s busy, with %.0f requests a second at %s each.",
+	finding_say(finding, "%s%s was %s busy, with %s a second at %s each.",
 		    *finding->evidence ? " " : "", text_at(disks, row, "disk"),
 		    PERCENT(amount_at(disks, row, "utilization")),
-		    amount_at(disks, row, "reads_per_second") +
-			    amount_at(disks, row, "writes_per_second"),
+		    COUNTED(amount_at(disks, row, "reads_per_second") +
+				    amount_at(disks, row, "writes_per_second"),
+			    "request"),
 		    DURATION(amount_at(disks, row, "wait_ns")));
 }
 

@@ -150,7 +150,7 @@ static void put_trust(FILE *file, const struct summary *summary)
 	double off_cpu = run_whole_stacks(summary->triage->whole, "offcpu");
 	double unsampled = run_unsampled(summary->triage->whole, "profile");
 
-	fprintf(file, "Trust: %.0f events lost", (double)summary->lost);
+	fprintf(file, "Trust: %s lost", COUNTED(summary->lost, "event"));
 	if (on_cpu >= 0)
 		fprintf(file, "; whole stacks for %s on CPU", PERCENT(on_cpu));
 	if (off_cpu >= 0)
