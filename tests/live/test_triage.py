@@ -136,13 +136,31 @@ def test_more_work_than_cpus(favoured):
     expect_first(favoured, tables, "cpu-saturated", first["pid"])
 
 
+def give_way(victim, neighbour):
+    """Sets both, since the tests may themselves be run under nice."""
+    os.setpriority(os.PRIO_PROCESS, victim.pid, 5)
+    os.setpriority(os.PRIO_PROCESS, neighbour.pid, 0)
+
+
 def test_a_noisy_neighbour(favoured):
     cgroup = favoured()
     victim, neighbour = (plant("spinner", cgroup=cgroup, cpus=[CPU]) for _ in range(2))
-    os.setpriority(os.PRIO_PROCESS, victim.pid, 5)
+    give_way(victim, neighbour)
     tables = triage(favoured, "-p", victim.pid)
     first = expect_first(favoured, tables, "cpu-contention", neighbour.pid)
     assert first["subject"].endswith(f"delays spinner ({victim.pid})")
+
+
+def test_a_storm_of_brief_neighbours(favoured):
+    cgroup = favoured()
+    victim = plant("spinner", cgroup=cgroup, cpus=[CPU])
+    loop = "echo ready; while :; do head -c 2M /dev/urandom > /dev/null; done"
+    storm = Process("sh", "-c", loop, cgroup=cgroup, cpus=[CPU])
+    storm.expect("ready")
+    give_way(victim, storm)
+    tables = triage(favoured, "-p", victim.pid, seconds=1)
+    first = expect_first(favoured, tables, "cpu-contention", None)
+    assert first["subject"] == f"many head processes delay spinner ({victim.pid})"
 
 
 def test_a_throttled_process_has_no_noisy_neighbour(favoured):

@@ -377,6 +377,34 @@ static void a_crowd_does_not_get_the_neighbour_of_another(void **state)
 		    "findings", "subject", "brief cc1 processes");
 }
 
+/* Process 7 waits 4 s: 0.1 s for each of @nr processes called @comm, and for @others_ns more. */
+static void expect_storm(int nr, const char *comm, double others_ns, const char *column,
+			 const char *expected)
+{
+	char scene[4096] = "target -- app\n" THREAD(7, "executing_ns=4e9 queued_ns=4e9");
+
+	for (int i = 0; i < nr; i++)
+		text_append(scene, sizeof(scene),
+			    "runqlat.blame pid=7 comm=app cause=process holder_pid=%d "
+			    "holder_comm=%s time_ns=1e8\n",
+			    100 + i, comm);
+	text_append(scene, sizeof(scene), "runqlat.blame pid=7 comm=app cause=others time_ns=%.0f",
+		    others_ns);
+	expect_text(scene, "findings", column, expected);
+}
+
+static void a_storm_of_processes_is_one_neighbour(void **state)
+{
+	expect_storm(20, "cc1", 0, "subject", "many cc1 processes delay app (7)");
+	expect_storm(20, "cc1", 0, "next", "asp-profile --comm cc1 --duration 10");
+	expect_storm(10, "cc1", 2e9, "evidence",
+		     "In 10.0 s, app waited 4.00 s for a CPU and ran for 4.00 s. For 75.0% of the "
+		     "wait, the CPU ran a storm of processes, chiefly cc1.");
+	expect_storm(19, "cc1", 0, "subject", "app (7)");
+	expect_storm(9, "cc1", 3e9, "subject", "app (7)");
+	expect_storm(20, "app", 0, "subject", "app (7)");
+}
+
 static void a_lone_thread_names_its_process(void **state)
 {
 	expect_text("tsa.threads pid=7 tid=9 comm=worker executing_ns=10e9", "findings", "subject",
@@ -473,6 +501,7 @@ int main(void)
 		cmocka_unit_test(a_crowd_is_blamed_by_its_name),
 		cmocka_unit_test(brief_processes_are_judged_together_without_a_crowd),
 		cmocka_unit_test(a_crowd_does_not_get_the_neighbour_of_another),
+		cmocka_unit_test(a_storm_of_processes_is_one_neighbour),
 		cmocka_unit_test(a_lone_thread_names_its_process),
 		cmocka_unit_test(a_listener_without_an_owner_says_so),
 		cmocka_unit_test(one_of_a_thing_is_not_plural),

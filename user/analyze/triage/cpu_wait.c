@@ -58,55 +58,51 @@ static double queued_share(const struct triage *triage, double queued_ns, double
 	return fmin(share, queued_ns / triage->window_ns);
 }
 
-/* The row of the process that @victim waited for most; rows come in order of time. */
-static size_t find_holder(const struct triage *triage, const struct table *blame, size_t victim)
+static void say_holder(struct finding *finding, struct holder holder, int victim, double queued_ns)
 {
-	const char *crowd = table_text(triage->processes, victim, "crowd");
-	int pid = id_at(triage->processes, victim, "pid");
-	size_t row = 0;
-
-	while (row < blame->nr_rows &&
-	       (!culprit_owns(triage, pid, crowd, blame, row) || !id_at(blame, row, "holder_pid")))
-		row++;
-	return row;
+	finding_say(finding, " For %s of the wait, the CPU ran ",
+		    PERCENT(fmin(holder.time_ns / queued_ns, 1)));
+	if (!holder.pid)
+		finding_say(finding, "a storm of processes, chiefly %s.", holder.comm);
+	else
+		finding_say(finding, "%s.", holder.pid == victim ? "its own threads" : holder.comm);
 }
 
 static void check_victim(struct triage *triage, size_t row, double share)
 {
-	const struct table *blame = triage_table(triage, "runqlat", "blame");
 	double queued = amount_at(triage->processes, row, "queued_ns");
 	double busy = number_at(triage_table(triage, "use", "cpu"), 0, "utilization");
 	int pid = id_at(triage->processes, row, "pid");
-	size_t top = find_holder(triage, blame, row);
-	double part = amount_at(blame, top, "time_ns") / queued;
-	int holder = part >= NEIGHBOUR_SHARE ? id_at(blame, top, "holder_pid") : pid;
+	struct holder holder = holder_find(triage, row);
+	bool neighbour = holder.comm && holder.pid != pid;
+	struct finding model = { CPU_CONTENTION,
+				 WAITING,
+				 share,
+				 holder.pid,
+				 "runqlat",
+				 "blame",
+				 { .collector = "profile" },
+				 .tool = neighbour ? "asp-profile" : "asp-runqlat --blame" };
 	struct finding *finding;
 
 	/* Where every CPU is busy, everyone waits: that is news only of a target's neighbour. */
-	if (is_saturated(triage) && (!triage->targeted || holder == pid))
+	if (is_saturated(triage) && !(triage->targeted && neighbour))
 		return;
-	finding =
-		finding_add(triage, &(struct finding){ CPU_CONTENTION,
-						       WAITING,
-						       share,
-						       holder,
-						       "runqlat",
-						       "blame",
-						       { .collector = "profile" },
-						       .tool = holder == pid ? "asp-runqlat --blame"
-									     : "asp-profile" });
-	if (holder != pid)
-		finding_name(finding, "%s (%d) delays ", text_at(blame, top, "holder_comm"),
-			     holder);
-	else
-		finding_blame(triage, finding, row);
+	if (!neighbour)
+		finding_blame(triage, &model, row);
+	else if (!holder.pid)
+		model.crowd = holder.comm;
+	finding = finding_add(triage, &model);
+	if (neighbour && holder.pid)
+		finding_name(finding, "%s (%d) delays ", holder.comm, holder.pid);
+	else if (neighbour)
+		finding_name(finding, "many %s processes delay ", holder.comm);
 	finding_name(finding, "%s", process_title(triage, row).text);
 	finding_say(finding, "In %s, %s waited %s for a CPU and ran for %s.",
 		    DURATION(triage->window_ns), process_comm(triage, row), DURATION(queued),
 		    DURATION(amount_at(triage->processes, row, "executing_ns")));
-	if (part >= NEIGHBOUR_SHARE)
-		finding_say(finding, " For %s of the wait, the CPU ran %s.", PERCENT(fmin(part, 1)),
-			    holder == pid ? "its own threads" : text_at(blame, top, "holder_comm"));
+	if (holder.comm)
+		say_holder(finding, holder, pid, queued);
 	if (busy >= 0)
 		finding_say(finding, " The machine was %s busy.", PERCENT(busy));
 }

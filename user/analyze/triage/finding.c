@@ -7,10 +7,11 @@ bool finding_has_culprit(const struct finding *finding)
 	return finding->pid || finding->crowd;
 }
 
-/* A crowd's name is that in its row of the processes, so the pointers are equal. */
 bool findings_share_culprit(const struct finding *a, const struct finding *b)
 {
-	return finding_has_culprit(a) && a->pid == b->pid && a->crowd == b->crowd;
+	if (a->crowd && b->crowd)
+		return !strcmp(a->crowd, b->crowd);
+	return a->pid && a->pid == b->pid;
 }
 
 static struct finding *place_for(struct triage *triage, const struct finding *finding)

@@ -76,7 +76,8 @@ struct triage {
 	struct table *processes; /* see processes.c */
 	int *brief_pids;         /* in order; their times are in the row of their name */
 	size_t nr_brief;
-	int asp_pid; /* 0 if the run does not say */
+	struct table *holders; /* see holders.c */
+	int asp_pid;           /* 0 if the run does not say */
 	double window_ns;
 	double seconds;
 	bool targeted;
@@ -172,6 +173,17 @@ struct process_title {
 	char text[64];
 } process_title(const struct triage *triage, size_t row);
 bool is_asp(const struct triage *triage, int pid, const char *comm);
+
+/* holders.c */
+struct holder {
+	int pid;          /* 0 for a storm of processes */
+	const char *comm; /* of a storm, the name that ran most; NULL if no one is to blame */
+	double time_ns;
+};
+
+int holders_gather(struct triage *triage);
+/* Who ran for most of the time that the process in row @victim was queued. It may be itself. */
+struct holder holder_find(const struct triage *triage, size_t victim);
 
 /* waits.c. Times are as process_time() gives them. */
 struct wait_rule {

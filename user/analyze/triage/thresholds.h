@@ -14,7 +14,8 @@
 #define SATURATED_WAITING_PER_CPU 0.25 /* threads */
 #define QUEUED_TIME 0.1
 #define QUEUED_SHARE 0.25   /* of the time in which it wanted a CPU */
-#define NEIGHBOUR_SHARE 0.5 /* of the waiting, for one process to be named */
+#define NEIGHBOUR_SHARE 0.5 /* of the waiting, for a process or a storm to be named */
+#define STORM_PROCESSES 10  /* of one name */
 #define THROTTLED_TIME 0.1
 
 #define BUSY_TIME 0.5     /* executing, before it matters how the CPU is used */

@@ -35,9 +35,11 @@ static const struct table_def findings_table = { "findings", NULL, VIEW_LINES,
 
 static bool blames_the_target(const struct triage *triage, const struct finding *finding)
 {
-	if (!finding->pid)
-		return finding->crowd;
-	return row_with_id(triage->processes, "pid", finding->pid) < triage->processes->nr_rows;
+	const struct table *processes = triage->processes;
+
+	if (finding->crowd)
+		return row_with_text(processes, "crowd", finding->crowd) < processes->nr_rows;
+	return finding->pid && row_with_id(processes, "pid", finding->pid) < processes->nr_rows;
 }
 
 static void put_next(FILE *file, const struct triage *triage, const struct finding *finding,
@@ -130,7 +132,7 @@ static int apply_rules(struct triage *triage)
 	triage->targeted = strcmp(run_fact(triage->whole, "target") ?: "all", "all") != 0;
 	triage->target_unseen = triage->targeted && triage_has_table(triage, "tsa", "threads") &&
 				!triage_table(triage, "tsa", "threads")->nr_rows;
-	if (processes_gather(triage))
+	if (processes_gather(triage) || holders_gather(triage))
 		return -ENOMEM;
 	for (int kind = 0; triage->window_ns > 0 && kind < NR_KINDS; kind++)
 		triage->measured[kind] = kinds[kind].rule(triage) &&
@@ -149,6 +151,7 @@ struct run *triage_run(const struct run *run, char *const *command)
 		triage->whole = whole;
 		err = apply_rules(triage) ?: add_report(result, triage, command);
 		processes_free(triage);
+		table_free(triage->holders);
 	}
 	free(triage);
 	run_free(whole);
