@@ -97,7 +97,6 @@ static struct cell *find_or_append(struct table *table, const struct cell *cells
 {
 	size_t key_size = pack_key(table, cells, NULL);
 	struct table_entry *entry, *existing;
-	char *key;
 
 	if (array_reserve(table->rows, table->capacity, table->nr_rows + 1))
 		return NULL;
@@ -105,14 +104,17 @@ static struct cell *find_or_append(struct table *table, const struct cell *cells
 	if (!entry)
 		return NULL;
 	if (table->view != VIEW_EVENTS) {
-		key = (char *)&entry->cells[table->nr_columns];
+		char *key = (char *)&entry->cells[table->nr_columns];
+		unsigned int hash;
+
 		pack_key(table, cells, key);
-		HASH_FIND(hh, table->index, key, key_size, existing);
+		HASH_VALUE(key, key_size, hash);
+		HASH_FIND_BYHASHVALUE(hh, table->index, key, key_size, hash, existing);
 		if (existing) {
 			free(entry);
 			return existing->cells;
 		}
-		HASH_ADD_KEYPTR(hh, table->index, key, key_size, entry);
+		HASH_ADD_KEYPTR_BYHASHVALUE(hh, table->index, key, key_size, hash, entry);
 	}
 	entry->serial = table->nr_added++;
 	table->rows[table->nr_rows++] = entry->cells;

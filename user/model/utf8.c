@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "model/utf8.h"
 
+#include <ctype.h>
 #include <iconv.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 #include <wchar.h>
@@ -41,10 +43,19 @@ static void mend(char *text)
 	}
 }
 
+static bool is_ascii(const char *bytes)
+{
+	while (*bytes && isascii(*bytes))
+		bytes++;
+	return !*bytes;
+}
+
 char *utf8_dup(const char *bytes)
 {
 	char *text;
 
+	if (is_ascii(bytes))
+		return strdup(bytes);
 	pthread_mutex_lock(&decoder_lock);
 	/* This conversion is built into glibc: it needs no locale, even in a static binary. */
 	if (!decoder || (intptr_t)decoder == -1)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "array.h"
 #include "recording/reader.h"
 #include "recording/schema.h"
 
@@ -27,15 +28,8 @@ static int list_define(struct reader *reader, struct list *list, const json_t *l
 		return -ENOMEM;
 	if ((size_t)json_integer_value(json_object_get(line, "id")) != list->nr)
 		return reader_reject(reader, "a definition is missing before this one");
-	if (list->nr == list->capacity) {
-		size_t capacity = list->capacity ? list->capacity * 2 : 256;
-		const void **items = reallocarray(list->items, capacity, sizeof(void *));
-
-		if (!items)
-			return -ENOMEM;
-		list->items = items;
-		list->capacity = capacity;
-	}
+	if (array_reserve(list->items, list->capacity, list->nr + 1))
+		return -ENOMEM;
 	list->items[list->nr++] = item;
 	return reader_charge(reader, ENTRY_OVERHEAD + size);
 }
@@ -144,7 +138,7 @@ static struct cell decode_real(const json_t *value)
 	return json_is_number(value) ? cell_real(json_number_value(value)) : (struct cell){};
 }
 
-/* Null if @value is not of the column's type. */
+/* Null if @value is not of the column's type. Borrows its text. */
 static struct cell decode_plain(const struct reader *reader, const struct column *column,
 				const json_t *value)
 {
@@ -160,34 +154,47 @@ static struct cell decode_plain(const struct reader *reader, const struct column
 	}
 }
 
-/* @cell then owns what it points to, as one in a table does. */
-static int decode_cell(struct reader *reader, const struct column *column, const json_t *value,
-		       struct cell *cell)
+static bool is_compound(const struct column *column)
+{
+	return column->type == TYPE_HIST || column->type == TYPE_COUNTS;
+}
+
+/* As decode_plain(), but @cell then owns what it points to. */
+static int decode_compound(struct reader *reader, const struct column *column, const json_t *value,
+			   struct cell *cell)
 {
 	struct counts counts = {};
 	struct cell borrowed;
 	struct hist hist;
-	size_t size = 0;
+	int err;
+
+	if (column->type == TYPE_HIST) {
+		borrowed = cell_hist(decode_hist(value, &hist) ? &hist : NULL);
+		err = reader_charge(reader, sizeof(hist));
+	} else {
+		borrowed = cell_counts(&counts);
+		err = reader_add_counts(reader, &counts, value);
+	}
+	err = err ?: cell_merge(column, cell, &borrowed);
+	counts_clear(&counts);
+	return err;
+}
+
+static int decode_cell(struct reader *reader, const struct column *column, const json_t *value,
+		       struct cell *cell)
+{
 	int err = 0;
 
 	if (json_is_null(value))
 		return 0;
-	if (column->type == TYPE_HIST) {
-		borrowed = cell_hist(decode_hist(value, &hist) ? &hist : NULL);
-		size = sizeof(hist);
-	} else if (column->type == TYPE_COUNTS) {
-		err = reader_add_counts(reader, &counts, value);
-		borrowed = cell_counts(&counts);
-	} else {
-		borrowed = decode_plain(reader, column, value);
-	}
-	if (cell_is_null(&borrowed))
-		return reader_reject(reader, "a value does not suit its column");
-	if (column->type == TYPE_TEXT)
-		size = 2 * strlen(borrowed.text); /* a key is kept twice */
-	err = err ?: reader_charge(reader, size) ?: cell_merge(column, cell, &borrowed);
-	counts_clear(&counts);
-	return err;
+	if (is_compound(column))
+		err = decode_compound(reader, column, value, cell);
+	else
+		*cell = decode_plain(reader, column, value);
+	if (err || cell_is_null(cell))
+		return err ?: reader_reject(reader, "a value does not suit its column");
+	/* A key is kept twice. */
+	return column->type == TYPE_TEXT ? reader_charge(reader, 2 * strlen(cell->text)) : 0;
 }
 
 int reader_add_row(struct reader *reader, struct table *table, const json_t *row)
@@ -207,7 +214,9 @@ int reader_add_row(struct reader *reader, struct table *table, const json_t *row
 			err = reader_reject(reader, "a tree is more than 64 levels deep");
 	}
 	err = err ?: table_add(table, cells);
-	for (size_t col = 0; col < table->nr_columns; col++)
-		cell_release(&table->columns[col], &cells[col]);
+	for (size_t col = 0; col < table->nr_columns; col++) {
+		if (is_compound(&table->columns[col]))
+			cell_release(&table->columns[col], &cells[col]);
+	}
 	return err;
 }

@@ -13,9 +13,10 @@
 #include "recording/schema.h"
 
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
-#define GZIP_LEVEL 2                /* a recording's CPU time matters more than its size */
-#define SHORT_TEXT 24               /* longer ones are written once, and then by number */
-#define ROWS_LINE_BYTES (256 << 10) /* far within what a reader accepts */
+#define GZIP_LEVEL 2              /* a recording's CPU time matters more than its size */
+#define SHORT_TEXT 24             /* longer ones are written once, and then by number */
+#define ROWS_LINE_BYTES (8 << 10) /* parsed, a line takes 20 times that, and should stay in cache \
+				   */
 
 struct buffer {
 	FILE *file;
