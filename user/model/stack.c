@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "hash.h"
+#include "model/large_hash.h"
 #include "model/utf8.h"
 
 #define SWEEP_BYTES (1 << 20)

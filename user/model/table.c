@@ -5,13 +5,9 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <uthash.h>
 
 #include "array.h"
-
-/* Each link of a chain is a cache miss in a large table, and uthash lets one grow to ten. */
-#undef HASH_BKT_CAPACITY_THRESH
-#define HASH_BKT_CAPACITY_THRESH 5U
+#include "model/large_hash.h"
 
 /* One row. Its packed key follows the cells. */
 struct table_entry {
