@@ -83,11 +83,12 @@ static inline struct run *run_merge_all(const struct run *run)
 	return run_merge(run, 0, UINT64_MAX);
 }
 
-/* These let run_merge() and readers of files build a report in place. */
-struct report *run_append(struct run *run, const struct report *header);
 /* Keeps the first @nr_reports. */
 void run_truncate(struct run *run, size_t nr_reports);
 /* Drops the intervals whose middle is before @time_ns. */
 void run_forget_before(struct run *run, uint64_t time_ns);
+
+/* Adds a report like @header but with no tables, to be built in place. */
+struct report *run_append(struct run *run, const struct report *header);
 /* Adds an empty table, like @def but with its names copied, to a report of @run. */
 struct table *run_append_table(struct run *run, struct report *report, const struct table_def *def);

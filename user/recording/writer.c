@@ -8,15 +8,15 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "format/format.h"
 #include "recording/dictionary.h"
 #include "recording/schema.h"
 
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
-#define GZIP_LEVEL 2              /* a recording's CPU time matters more than its size */
-#define SHORT_TEXT 24             /* longer ones are written once, and then by number */
-#define ROWS_LINE_BYTES (8 << 10) /* parsed, a line takes 20 times that, and should stay in cache \
-				   */
+#define GZIP_LEVEL 2  /* a recording's CPU time matters more than its size */
+#define SHORT_TEXT 24 /* longer ones are written once, and then by number */
+#define ROWS_LINE_BYTES                                                           \
+	(8 << 10) /* parsed, a line takes 20 times that, and should stay in cache \
+		   */
 
 struct buffer {
 	FILE *file;
@@ -249,33 +249,3 @@ int writer_finish(struct writer *writer, bool last)
 		fputs("{\"type\":\"end\"}\n", writer->lines.file);
 	return compress_lines(writer, Z_FINISH);
 }
-
-static int recording_write(struct sink *sink, const struct report *report)
-{
-	sink->state = sink->state ?: writer_new(sink->file, WRITER_WHOLE);
-	return sink->state ? writer_add(sink->state, report) : -ENOMEM;
-}
-
-static int recording_commit(struct sink *sink)
-{
-	return sink->state ? writer_commit(sink->state) : -ENOMEM;
-}
-
-static int recording_finish(struct sink *sink)
-{
-	int err = sink->state ? writer_finish(sink->state, true) : -ENOMEM;
-
-	writer_free(sink->state);
-	sink->state = NULL;
-	return err;
-}
-
-const struct format recording_format = {
-	.name = "asp",
-	.endings = ".asp",
-	.binary = "a recording",
-	.whole_run = true,
-	.write = recording_write,
-	.commit = recording_commit,
-	.finish = recording_finish,
-};

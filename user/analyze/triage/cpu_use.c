@@ -89,8 +89,7 @@ bool find_pipeline_stalls(struct triage *triage)
 				   : ipc <= STALLED_IPC && stalled >= STALLED_SHARE;
 	size_t top = row_with_most(triage->processes, "executing_ns");
 	double cpus = process_time(triage, top, "executing_ns");
-	/* The counters may be the whole machine's, and say little of a target that is not most of
-	 * it. */
+	/* The counters may be the whole machine's, and say little of a small target. */
 	double traced = column_total(triage->processes, "executing_ns") / triage->window_ns /
 			metric(metrics, "cpus_utilized");
 	struct finding *finding;

@@ -65,7 +65,7 @@ struct finding {
 	const char *tool;    /* to run next, on the process if there is one */
 	const char *operand; /* @tool takes it in place of a target and a duration */
 	const char *glance;  /* not asp's; given -p, it replaces @tool while the process lives */
-	const char *crowd;   /* with no @pid: the name of the brief processes that are to blame */
+	const char *crowd;   /* with no @pid: the name of the brief processes, or storm, to blame */
 	char subject[160];
 	char evidence[400];
 };
