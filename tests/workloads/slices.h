@@ -11,7 +11,9 @@
 #include <stdlib.h>
 #include <time.h>
 
-#define SLICE_NS 2000000
+#define MEASURED_NS 2000000
+/* Short, since what a tool spends by the second is shared among the measured operations alone. */
+#define REFERENCE_NS 400000
 #define MAX_SLICES 4096
 
 /* Does a few microseconds of work at least, and returns how many operations that was. */
@@ -26,14 +28,14 @@ static inline uint64_t slice_clock_ns(void)
 }
 
 /* Returns nanoseconds per operation, and adds the operations to @total. */
-static inline double slice_run(slice_step_fn step, uint64_t *total)
+static inline double slice_run(slice_step_fn step, uint64_t length_ns, uint64_t *total)
 {
 	uint64_t start = slice_clock_ns(), operations = 0, elapsed;
 
 	do {
 		operations += step();
 		elapsed = slice_clock_ns() - start;
-	} while (elapsed < SLICE_NS);
+	} while (elapsed < length_ns);
 	*total += operations;
 	return (double)elapsed / (double)operations;
 }
@@ -65,8 +67,9 @@ static inline void slices_serve(slice_step_fn measured, slice_step_fn reference)
 		size_t count = 0;
 
 		do {
-			reference_ns[count] = slice_run(reference, &uncounted);
-			ratios[count] = slice_run(measured, &operations) / reference_ns[count];
+			reference_ns[count] = slice_run(reference, REFERENCE_NS, &uncounted);
+			ratios[count] =
+				slice_run(measured, MEASURED_NS, &operations) / reference_ns[count];
 		} while (++count < MAX_SLICES && slice_clock_ns() < end);
 		printf("{\"operations\":%llu,\"ratio\":%f,\"reference_ns\":%f}\n",
 		       (unsigned long long)operations, slice_median(ratios, count),

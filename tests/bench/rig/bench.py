@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Alternates the contenders over rounds, and prints the table."""
+import math
 import os
 import statistics
 import time
@@ -22,7 +23,9 @@ class Figures(NamedTuple):
     start_seconds: float
 
     def over(self, other: "Figures") -> float:
-        return self.added_ns / other.added_ns if other.added_ns > 0 else float("nan")
+        """No probe is free: a cost that is not above zero was drowned in noise."""
+        measured = self.added_ns > 0 and other.added_ns > 0
+        return self.added_ns / other.added_ns if measured else math.nan
 
 
 def spread(values: Sequence[float]) -> str:
@@ -74,8 +77,8 @@ class Bench:
         untraced: list[float] = []
         samples: list[list[Figures]] = [[] for _ in tools]
         for turn in range(self.rounds * repeat):
-            untraced.append(method.untraced_ns())
             for i in range(len(tools)):
+                untraced.append(method.untraced_ns())
                 which = (turn + i) % len(tools)
                 samples[which].append(measure(method, tools[which], untraced[-1], warm_up))
 
@@ -92,7 +95,7 @@ class Bench:
         return medians
 
     def target(self, label: str, value: float, at_most: float, unit: str = "") -> None:
-        verdict = "met" if value <= at_most else "MISSED"
+        verdict = "TOO NOISY" if math.isnan(value) else "met" if value <= at_most else "MISSED"
         print(f"  {label:<42}{value:>8.3g} {unit:<3} target {at_most:.3g}: {verdict}", flush=True)
 
     def ratio(self, label: str, ours: Figures, theirs: Figures) -> None:

@@ -19,7 +19,7 @@ class Method(Protocol):
         """What an operation costs by itself."""
 
     def added_ns(self, tool: Process) -> float:
-        """What the running tool adds to it; untraced_ns() was called earlier in the round."""
+        """What the running tool adds to it; untraced_ns() was called just before it started."""
 
 
 class Slices:
