@@ -124,7 +124,7 @@ function warningsOf(run) {
 
 	return [
 		notes.some(({ kind }) => kind === 'cut-short') && 'Cut short',
-		lost > 0 && `${quantity(lost, 'count')} events lost`,
+		lost > 0 && `${quantity(lost, 'count')} ${lost === 1 ? 'event' : 'events'} lost`,
 		skipped.length > 0 && `Not measured: ${[...new Set(skipped)].join(', ')}`,
 	].filter(Boolean);
 }
