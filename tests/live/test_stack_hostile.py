@@ -299,7 +299,7 @@ def test_function_name_stays_text(tmp_path, form):
 
 
 @pytest.mark.unsanitized
-def test_endless_names_strand_few_threads(tmp_path):
+def test_endless_names_leave_no_thread_spinning(tmp_path):
     endless = "_RNvC1a1bINvC1c1dFGZZZZZZZZZZ_EuE"
     programs = [tmp_path / f"endless{number}" for number in range(6)]
     for program in programs:
@@ -309,7 +309,7 @@ def test_endless_names_strand_few_threads(tmp_path):
     for target in targets:
         ask(target, "three")
     wait_until(lambda: f'"{programs[-1].name}"' in tracer.out.text(), "the last program's stacks")
-    assert stranded_threads(tracer) <= 3 + 1
+    assert stranded_threads(tracer) <= 1
     assert stacks(tracer.stop(), endless)
 
 

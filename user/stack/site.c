@@ -17,7 +17,7 @@
 /* A name or a rule takes microseconds. A stack of slow ones, each in time, would take minutes. */
 #define FAIR_COST_NS (200 * NSEC_PER_USEC)
 #define MAX_OVERRUN_NS NSEC_PER_SEC
-/* Each has cost a wait, and may have left a thread spinning in the demangler. */
+/* Each has cost up to a second in the demangler. */
 #define MAX_HOSTILE_IMAGES 3
 
 /* Where stacks begin in runtimes that do not mark it: Go's and musl's. */
