@@ -5,6 +5,7 @@ import os
 import signal
 import struct
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -386,6 +387,30 @@ def test_children_of_a_process_with_countless_mappings_take_bounded_memory():
     wait_until(lambda: '"enter_jit"' in tracer.out.text(), "a stack from after the forks")
     assert status_bytes(tracer.pid, "VmHWM") - before < 128 << 20
     tracer.wait()
+
+
+MAP_A_DEEP_FILE = """
+import ctypes, os
+for _ in range(200):
+    os.mkdir("d" * 255)
+    os.chdir("d" * 255)
+fd = os.open("file", os.O_CREAT)
+for _ in range(4000):
+    ctypes.CDLL(None).mmap(None, 4096, 5, 2, fd, None)
+print("ready", flush=True)
+input()
+"""
+
+
+@pytest.mark.unsanitized
+def test_countless_mappings_of_an_endless_path_take_bounded_memory(tmp_path):
+    """/proc lists them in 200 MB."""
+    mount(tmp_path, "-t", "tmpfs", "none")
+    target = Process(sys.executable, "-c", MAP_A_DEEP_FILE, cwd=tmp_path)
+    target.expect("ready")
+    tracer = trace(target)
+    assert status_bytes(tracer.pid, "VmHWM") < 128 << 20
+    assert tracer.stop().rows("stacks")
 
 
 def test_a_storm_of_new_programs_leaves_nothing_behind():

@@ -5,11 +5,16 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <sys/sysmacros.h>
 
 #include "array.h"
 #include "stack/target.h"
 #include "sys/deadline.h"
+
+/* A path may be of any length, and is listed once for each mapping: gigabytes, at little cost. */
+#define FAIR_LINE_BYTES 256
+#define MAX_EXCESS_BYTES (8 << 20)
 
 bool proc_maps_parse_line(char *line, struct region *region)
 {
@@ -50,16 +55,19 @@ static int read_file(struct proc_maps *maps, const char *name)
 {
 	FILE *file = target_read_proc(maps->pid, name);
 	char *line = NULL;
-	size_t size = 0;
+	size_t size = 0, excess = 0;
+	ssize_t length;
 	int err = 0;
 
 	if (!file)
 		return errno == EACCES || errno == EPERM ? -errno : -ESRCH;
-	while (!err && getline(&line, &size, file) > 0)
+	while (!err && excess < MAX_EXCESS_BYTES && (length = getline(&line, &size, file)) > 0) {
+		excess += MAX(length - FAIR_LINE_BYTES, 0);
 		err = add_line(maps, line);
+	}
 	free(line);
 	fclose(file);
-	return err ?: maps->count ? 0 : -ESRCH;
+	return err ?: maps->count || excess ? 0 : -ESRCH;
 }
 
 /* A leader that has exited has no memory map, though its threads still do. */
