@@ -237,6 +237,22 @@ static void slow_unwind_tables_are_not_used(void **state)
 	assert_false(is_table_used("zSSSSSSSSSSSSSSSSSSSS", copy, 1));
 }
 
+static void the_tree_of_a_table_with_no_index_is_counted(void **state)
+{
+	const size_t count = 100000, least_per_entry = 80;
+	uint32_t(*table)[6] = calloc(count, sizeof(*table));
+	struct image *image;
+
+	memcpy(table[0], (uint32_t[6]){ 20, 0, 0x78010001, 16 }, sizeof(*table));
+	for (uint32_t i = 1; i < count; i++)
+		memcpy(table[i], (uint32_t[6]){ 20, i * 24 + 4, i, 0, 1 }, sizeof(*table));
+	image = load_with(".eh_frame", table, count * sizeof(*table), count * sizeof(*table));
+	assert_true(has_rule(image, count - 1));
+	assert_true(image->bytes > count * (sizeof(*table) + least_per_entry));
+	image_put(image);
+	free(table);
+}
+
 /* Visits one place after another in @image, until @is_given_up says so of one. */
 static size_t visits_until(struct image *image, bool (*is_given_up)(const struct site *))
 {
@@ -424,6 +440,7 @@ int main(void)
 		cmocka_unit_test(padded_sections_are_not_held),
 		cmocka_unit_test(strings_without_an_end_are_not_searched),
 		cmocka_unit_test(slow_unwind_tables_are_not_used),
+		cmocka_unit_test(the_tree_of_a_table_with_no_index_is_counted),
 		cmocka_unit_test(rules_that_are_each_a_little_slow_are_given_up),
 		cmocka_unit_test(names_that_are_each_a_little_slow_are_given_up),
 		cmocka_unit_test(a_table_that_expands_hugely_stays_packed),

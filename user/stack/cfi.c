@@ -8,6 +8,8 @@
 #include "stack/elf_file.h"
 
 #define MAX_EXPANSION 64 /* real tables pack to a fifth or so */
+/* With no index, one look-up can have libdw build a tree of all entries. */
+#define TREE_BYTES_PER_ENTRY 96
 
 /* So that libdw finds no table but the ones that were screened. The names have to stay. */
 static bool hide_all_but(Elf *elf, const Elf_Scn *kept, const Elf_Scn *also_kept)
@@ -33,13 +35,15 @@ static size_t size_of_names(Elf *elf)
 	return gelf_getshdr(elf_getscn(elf, index), &header) ? header.sh_size : 0;
 }
 
-static void finish_loading(struct cfi *cfi, const Elf_Data *data)
+static void finish_loading(struct cfi *cfi, const Elf_Data *data, size_t nr_entries)
 {
 	if (!data || !cfi->table) {
 		cfi_clear(cfi);
 		return;
 	}
 	cfi->bytes += data->d_size + size_of_names(cfi->elf);
+	if (!cfi->index)
+		cfi->bytes += nr_entries * TREE_BYTES_PER_ENTRY;
 	elf_cntl(cfi->elf, ELF_C_FDDONE);
 }
 
@@ -62,6 +66,7 @@ void cfi_load_eh_frame(struct cfi *cfi, Elf *elf)
 	Elf_Scn *section = elf_file_is_native(elf) ? elf_file_section(elf, ".eh_frame") : NULL;
 	Elf_Scn *index = section ? elf_file_section(elf, ".eh_frame_hdr") : NULL;
 	Elf_Data *data = elf_rawdata(section, NULL);
+	size_t nr_entries;
 	GElf_Shdr header;
 
 	/* It has less to say of each function than the table has. Even if refused, it is held. */
@@ -70,12 +75,12 @@ void cfi_load_eh_frame(struct cfi *cfi, Elf *elf)
 	else
 		index = NULL;
 	cfi->elf = elf;
-	if (data && cfi_screen_eh_frame(elf, section, &index) &&
-	    hide_all_but(elf, section, index)) {
+	nr_entries = data ? cfi_screen_eh_frame(elf, section, &index) : 0;
+	if (nr_entries && hide_all_but(elf, section, index)) {
 		cfi->table = dwarf_getcfi_elf(elf);
 		keep_index(cfi, index);
 	}
-	finish_loading(cfi, data);
+	finish_loading(cfi, data, nr_entries);
 }
 
 static Elf_Data *inflated(Elf_Scn *section)
@@ -94,14 +99,15 @@ void cfi_load_debug_frame(struct cfi *cfi, Elf *elf)
 {
 	Elf_Scn *section = elf_file_is_native(elf) ? elf_file_section(elf, ".debug_frame") : NULL;
 	Elf_Data *data = inflated(section);
+	size_t nr_entries = data ? cfi_screen_debug_frame(elf, data) : 0;
 
 	cfi->elf = elf;
 	/* libdw would also read, and inflate, all other debug sections. */
-	if (data && cfi_screen_debug_frame(elf, data) && hide_all_but(elf, section, NULL)) {
+	if (nr_entries && hide_all_but(elf, section, NULL)) {
 		cfi->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
 		cfi->table = dwarf_getcfi(cfi->dwarf);
 	}
-	finish_loading(cfi, data);
+	finish_loading(cfi, data, nr_entries);
 }
 
 void cfi_clear(struct cfi *cfi)

@@ -194,7 +194,7 @@ static bool layout_at(const struct screen *screen, Dwarf_Off offset, struct layo
 	       dwarf_cfi_cie_p(&entry) && read_layout(&entry.cie, layout);
 }
 
-static bool screen_entries(struct screen *screen)
+static size_t screen_entries(struct screen *screen)
 {
 	Dwarf_Off at = 0, next, cie = -1;
 	struct layout layout = {};
@@ -203,26 +203,26 @@ static bool screen_entries(struct screen *screen)
 
 	screen->starts = calloc(screen->data->d_size / NBBY + 1, 1);
 	if (!screen->starts)
-		return false;
-	for (int count = 0; count < MAX_ENTRIES; count++, at = next) {
+		return 0;
+	for (size_t count = 0; count < MAX_ENTRIES; count++, at = next) {
 		ret = dwarf_next_cfi(screen->ident, screen->data, screen->eh_frame, at, &next,
 				     &entry);
 		if (ret || next - at > MAX_ENTRY_BYTES)
-			return ret > 0;
+			return ret > 0 ? count : 0;
 		if (dwarf_cfi_cie_p(&entry)) {
 			if (!screen_cie(&entry.cie, &layout))
-				return false;
+				return 0;
 			cie = at;
 		} else {
 			if ((entry.fde.CIE_pointer != cie &&
 			     !layout_at(screen, entry.fde.CIE_pointer, &layout)) ||
 			    !screen_fde(&entry.fde, &layout))
-				return false;
+				return 0;
 			cie = entry.fde.CIE_pointer;
 		}
 		setbit(screen->starts, at);
 	}
-	return false;
+	return 0;
 }
 
 /* Every linker writes this one form: a header, then pairs of offsets to code and to its FDE. */
@@ -248,23 +248,23 @@ static bool screen_index(const struct screen *screen, Elf_Scn *section, Elf_Scn 
 	return true;
 }
 
-bool cfi_screen_eh_frame(Elf *elf, Elf_Scn *section, Elf_Scn **index)
+size_t cfi_screen_eh_frame(Elf *elf, Elf_Scn *section, Elf_Scn **index)
 {
 	struct screen screen = { (unsigned char *)elf_getident(elf, NULL),
 				 elf_rawdata(section, NULL), true, NULL };
-	bool sane = screen_entries(&screen);
+	size_t nr_entries = screen_entries(&screen);
 
-	if (sane && !screen_index(&screen, section, *index))
+	if (nr_entries && !screen_index(&screen, section, *index))
 		*index = NULL;
 	free(screen.starts);
-	return sane;
+	return nr_entries;
 }
 
-bool cfi_screen_debug_frame(Elf *elf, Elf_Data *data)
+size_t cfi_screen_debug_frame(Elf *elf, Elf_Data *data)
 {
 	struct screen screen = { (unsigned char *)elf_getident(elf, NULL), data, false, NULL };
-	bool sane = screen_entries(&screen);
+	size_t nr_entries = screen_entries(&screen);
 
 	free(screen.starts);
-	return sane;
+	return nr_entries;
 }
