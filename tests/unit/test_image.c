@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -99,12 +100,14 @@ static void a_loaded_file_is_not_read_again(void **state)
 }
 
 static int reads_until_cut = -1;
+static size_t largest_read;
 
 /* Takes the C library's place, for libelf too. */
 ssize_t pread(int fd, void *buffer, size_t size, off_t offset)
 {
 	if (fd >= 0 && reads_until_cut >= 0 && !reads_until_cut--)
 		assert_int_equal(ftruncate(fd, offset + size / 2), 0);
+	largest_read = MAX(largest_read, size);
 	return syscall(SYS_pread64, fd, buffer, size, offset);
 }
 
@@ -188,6 +191,16 @@ static void padded_sections_are_not_held(void **state)
 	image = load_with(".shstrtab", NULL, 0, 64 << 20);
 	assert_null(image->eh_frame.elf);
 	image_put(image);
+}
+
+static void padded_tables_of_stubs_are_not_read(void **state)
+{
+	const size_t size = sizeof(Elf64_Rela) << 20;
+
+	largest_read = 0;
+	image_put(load_with(".plt", NULL, 0, size));
+	image_put(load_with(".rela.plt", NULL, 0, size));
+	assert_true(largest_read < size);
 }
 
 static void strings_without_an_end_are_not_searched(void **state)
@@ -438,6 +451,7 @@ int main(void)
 		cmocka_unit_test(enormous_sections_are_not_read),
 		cmocka_unit_test(a_billion_sections_are_refused),
 		cmocka_unit_test(padded_sections_are_not_held),
+		cmocka_unit_test(padded_tables_of_stubs_are_not_read),
 		cmocka_unit_test(strings_without_an_end_are_not_searched),
 		cmocka_unit_test(slow_unwind_tables_are_not_used),
 		cmocka_unit_test(the_tree_of_a_table_with_no_index_is_counted),

@@ -11,6 +11,7 @@
 #include "stack/elf_symbols.h"
 
 #define STUB_SIZE 16
+#define MAX_TABLE_BYTES (16 << 20) /* over half a million stubs */
 
 #ifdef __x86_64__
 /* jmp *slot(%rip), perhaps after an endbr64 and a bnd prefix. */
@@ -66,11 +67,19 @@ static const char *function_at(Elf *elf, Elf_Scn *dynsym, const Elf_Data *reloca
 	return elf_file_string(elf, table.sh_link, symbol.st_name);
 }
 
+static Elf_Scn *find_table(Elf *elf, const char *name)
+{
+	Elf_Scn *section = elf_file_section(elf, name);
+	GElf_Shdr header;
+
+	return gelf_getshdr(section, &header) && header.sh_size <= MAX_TABLE_BYTES ? section : NULL;
+}
+
 void elf_symbols_add_plt(struct symtab *symtab, Elf *elf)
 {
-	Elf_Scn *stubs = elf_file_section(elf, ".plt.sec") ?: elf_file_section(elf, ".plt");
+	Elf_Scn *stubs = find_table(elf, ".plt.sec") ?: find_table(elf, ".plt");
 	Elf_Scn *dynsym = elf_file_section_of_type(elf, SHT_DYNSYM);
-	Elf_Data *relocations = elf_getdata(elf_file_section(elf, ".rela.plt"), NULL);
+	Elf_Data *relocations = elf_getdata(find_table(elf, ".rela.plt"), NULL);
 	const Elf_Data *code = elf_rawdata(stubs, NULL);
 	char name[SYMBOL_MAX_NAME];
 	GElf_Shdr header;
