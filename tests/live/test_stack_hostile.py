@@ -276,6 +276,22 @@ def test_old_processes_with_a_hung_tmp_are_not_all_waited_for():
     assert "hung mount" in tracer.stop().stderr
 
 
+def test_slow_files_of_old_processes_are_not_all_waited_for():
+    """The debug file of each is behind a server that is slow, but never hung."""
+    folder = temporary_directory()
+    server = OneFileFuse(folder / "fuse")
+    programs = [folder / f"slow{number}" for number in range(40)]
+    for program in programs:
+        debug_file = split_program(program)
+        debug_file.unlink()
+        debug_file.symlink_to(folder / "fuse" / program.name)
+    targets = list(map(start_program, programs))
+    server.delay = 0.4
+    result = trace(*targets).stop()
+    assert "faster than asp could read" in result.stderr and "hung mount" not in result.stderr
+    assert 0 < len(stacks(result, "[incomplete]")) < len(programs)
+
+
 def test_slow_perf_map_leaves_time_for_reports():
     """Each look takes longer than the next stack takes to arrive."""
     server, shell = with_tmp_on_fuse("exec ./stack_loader")

@@ -39,6 +39,7 @@ struct processes {
 	uint64_t drained_ns;
 	uint64_t gap_end_ns;
 	struct pace pace;                         /* of looks at new files */
+	struct pace old_pace;                     /* of slow looks at the others */
 	struct pace stalls;                       /* of waits in vain, for any process */
 	uint64_t sweeps_ns[PROCESS_GRACE_SWEEPS]; /* newest first */
 };

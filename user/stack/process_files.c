@@ -2,13 +2,17 @@
 #include "stack/process_files.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #include "stack/perf_map.h"
 
-#define SLOW_MAP_NS (100 * NSEC_PER_MSEC)
+#define SLOW_LOOK_NS (100 * NSEC_PER_MSEC)
 #define LOOK_BURST_NS (1500 * NSEC_PER_MSEC)
 /* Holding a file is a precaution, which has to leave time for the files that stacks do need. */
 #define HOLD_BURST_NS (LOOK_BURST_NS / 2)
+#define OLD_BURSTS 5
+/* A longer look means that asp itself was stopped. */
+#define LONGEST_LOOK_NS (10 * TARGET_PATIENCE_NS)
 #define STALL_BURST_NS (3 * TARGET_PATIENCE_NS)
 
 bool process_is_left_alone(const struct processes *processes, const struct process *process)
@@ -30,10 +34,27 @@ int process_note_error(struct processes *processes, struct process *process, int
 	return err == -ENOMEM ? err : 0;
 }
 
-/* What was there before is no storm, and may have just one stack to give: it is not paced. */
+/* What was there before is no storm, and may have just one stack to give. */
 static bool is_new(const struct processes *processes, uint64_t since_ns)
 {
 	return since_ns > processes->gap_end_ns;
+}
+
+static bool has_time(const struct processes *processes, bool paced, uint64_t now, uint64_t burst_ns)
+{
+	return paced ? pace_allows(&processes->pace, now, burst_ns)
+		     : pace_allows(&processes->old_pace, now, OLD_BURSTS * burst_ns);
+}
+
+/* Of the looks that are not @paced only slow ones count, which could otherwise go on for hours. */
+static void charge(struct processes *processes, bool paced, uint64_t start_ns, bool in_full)
+{
+	uint64_t now = clock_ns(CLOCK_MONOTONIC), took_ns = now - start_ns;
+
+	if (paced)
+		pace_charge(&processes->pace, start_ns, now, in_full);
+	else if (took_ns > SLOW_LOOK_NS)
+		pace_charge(&processes->old_pace, now - MIN(took_ns, LONGEST_LOOK_NS), now, true);
 }
 
 static bool may_look(struct processes *processes, const struct process *process, bool paced,
@@ -41,7 +62,7 @@ static bool may_look(struct processes *processes, const struct process *process,
 {
 	if (process_is_left_alone(processes, process))
 		return false;
-	if (!paced || pace_allows(&processes->pace, now, LOOK_BURST_NS))
+	if (has_time(processes, paced, now, LOOK_BURST_NS))
 		return true;
 	hints_give(processes->hints, HINT_STARVED);
 	return false;
@@ -58,14 +79,13 @@ int process_hold(struct processes *processes, struct process *process,
 	    process_is_left_alone(processes, process))
 		return 0;
 	start_ns = clock_ns(CLOCK_MONOTONIC);
-	if (paced && !pace_allows(&processes->pace, start_ns, HOLD_BURST_NS))
+	if (!has_time(processes, paced, start_ns, HOLD_BURST_NS))
 		return 0;
 	if (mapping->file)
 		err = mapped_files_hold(&processes->files, &process->ids, mapping);
 	if (err != -ETIME && mapping_is_generated(mapping))
 		err = perf_map_locate(&process->perf_map, &process->ids);
-	if (paced)
-		pace_charge(&processes->pace, start_ns, clock_ns(CLOCK_MONOTONIC), err == -ETIME);
+	charge(processes, paced, start_ns, err == -ETIME);
 	return err == -ETIME ? process_note_error(processes, process, err) : 0;
 }
 
@@ -78,8 +98,7 @@ int process_bind(struct processes *processes, struct process *process, struct ma
 	if (!may_look(processes, process, paced, start_ns))
 		return 0;
 	err = mapped_files_bind(&processes->files, &process->ids, mapping);
-	if (paced)
-		pace_charge(&processes->pace, start_ns, clock_ns(CLOCK_MONOTONIC), err == -ETIME);
+	charge(processes, paced, start_ns, err == -ETIME);
 	return process_note_error(processes, process, err);
 }
 
@@ -116,7 +135,7 @@ int process_update_perf_map(struct processes *processes, struct process *process
 {
 	bool was_slow = process->map_was_slow;
 	bool paced = was_slow || is_new(processes, process->born_ns);
-	uint64_t start_ns, end_ns;
+	uint64_t start_ns;
 	int err;
 
 	if (perf_map_is_current(process->perf_map, time_ns, &err))
@@ -125,9 +144,7 @@ int process_update_perf_map(struct processes *processes, struct process *process
 	if (!may_look(processes, process, paced, start_ns))
 		return 0;
 	err = perf_map_update(&process->perf_map, &process->ids, &processes->perf_map_bytes);
-	end_ns = clock_ns(CLOCK_MONOTONIC);
-	process->map_was_slow = end_ns - start_ns > SLOW_MAP_NS;
-	if (paced)
-		pace_charge(&processes->pace, start_ns, end_ns, was_slow || err == -ETIME);
+	process->map_was_slow = clock_ns(CLOCK_MONOTONIC) - start_ns > SLOW_LOOK_NS;
+	charge(processes, paced, start_ns, was_slow || err == -ETIME);
 	return explain_perf_map(processes, process, err, expected);
 }
