@@ -40,6 +40,11 @@ def helper_of(tracer):
     return None
 
 
+def helper_files(tracer):
+    """A listing of the files that it has open."""
+    return run("ls", "-l", f"/proc/{helper_of(tracer)}/fd", status=None).stdout
+
+
 def with_helper(tracer):
     return filter(None, (tracer.pid, helper_of(tracer)))
 

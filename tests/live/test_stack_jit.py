@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from footprint import helper_files
 from harness import NOBODY, Process, only_child, stopped, temporary_directory, wait_until
 from stack_tools import ask, assert_whole, install, naps, trace
 
@@ -61,6 +62,18 @@ def test_map_that_appears_grows_and_is_rewritten():
                 file.write(runtime.entry(name) + "\n")
         ask(runtime.process, "jit")
         wait_until(lambda: f'"enter_jit","{name}","nap"' in tracer.out.text(), name)
+    tracer.stop()
+
+
+def test_map_that_is_truncated_while_it_is_read():
+    runtime = Runtime()
+    runtime.map.write_text("".join(f"{line:x}0 10 old\n" for line in range(1, 2 << 20)))
+    tracer = trace(runtime, args=("--interval", "50ms"))
+    ask(runtime.process, "jit")
+    wait_until(lambda: "perf-1.map" in helper_files(tracer), "the map to be opened")
+    runtime.map.write_text(runtime.entry("rewritten") + "\n")
+    ask(runtime.process, "jit")
+    wait_until(lambda: '"enter_jit","rewritten","nap"' in tracer.out.text(), "the new name")
     tracer.stop()
 
 
