@@ -5,13 +5,12 @@ import signal
 
 import pytest
 
-from footprint import helper_of, status_bytes
-from harness import Process, asp, run, start_asp, wait_until, workload
+from footprint import helper_files, status_bytes
+from harness import Process, asp, start_asp, wait_until, workload
 
 
 def held_programs(process):
-    listing = run("ls", "-l", f"/proc/{helper_of(process)}/fd", status=None).stdout
-    return listing.count("/program-")
+    return helper_files(process).count("/program-")
 
 
 @pytest.mark.unsanitized
@@ -26,6 +25,23 @@ def test_ever_new_stacks_take_no_more_memory(tmp_path):
     assert status_bytes(tracer.pid, "RssAnon") - before < 4 << 20
     tracer.stop()
     assert gzip.open(path).read().count(b'"type":"stack"') > 15000
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("command", [["offcpu"], ["profile", "--wall"]], ids=" ".join)
+def test_exited_threads_take_no_memory_within_an_interval(command):
+    """Kept until the report, the last 10,000 would take 4 MB or more."""
+    churn = workload("thread_churn", 10000)
+    tracer = start_asp(*command, "-p", churn.pid, "--format", "json")
+    sizes = []
+    for _ in range(2):
+        churn.send()
+        slept_ns = int(churn.expect("slept").split()[1])
+        sizes.append(status_bytes(tracer.pid, "RssAnon"))
+    rows = tracer.stop().rows("stacks")
+    assert sizes[1] - sizes[0] < 2 << 20
+    waited_ns = sum(row["time_ns"] for row in rows if row["comm"] == "brief")
+    assert 0.8 < waited_ns / slept_ns < 1.5
 
 
 def test_a_long_wait_keeps_its_stack_while_others_are_freed(tmp_path):

@@ -77,11 +77,26 @@ void ledger_free(struct ledger *ledger)
 	free(ledger);
 }
 
-static struct account *account_get(struct ledger *ledger, __u64 thread, __u32 epoch)
+static struct account *account_find(const struct ledger *ledger, __u64 thread)
 {
 	struct account *account;
 
 	HASH_FIND(hh, ledger->accounts, &thread, sizeof(thread), account);
+	return account;
+}
+
+static void close_if_paid(struct ledger *ledger, struct account *account)
+{
+	if (account->shares)
+		return;
+	HASH_DEL(ledger->accounts, account);
+	free(account);
+}
+
+static struct account *account_get(struct ledger *ledger, __u64 thread, __u32 epoch)
+{
+	struct account *account = account_find(ledger, thread);
+
 	if (!account) {
 		account = calloc(1, sizeof(*account));
 		if (!account)
@@ -155,9 +170,8 @@ int ledger_note_sleeper(struct ledger *ledger, const struct wait_sample *wait,
 
 void ledger_confirm_sleeper(struct ledger *ledger, __u64 thread)
 {
-	struct account *account;
+	struct account *account = account_find(ledger, thread);
 
-	HASH_FIND(hh, ledger->accounts, &thread, sizeof(thread), account);
 	if (account)
 		account->caught = account->described;
 }
@@ -272,6 +286,14 @@ int ledger_settle(struct ledger *ledger, const struct thread_summary *summary, u
 	       pay_stackless(ledger, summary, ledger->output.lost, lost_ns);
 }
 
+void ledger_forget(struct ledger *ledger, __u64 thread)
+{
+	struct account *account = account_find(ledger, thread);
+
+	if (account)
+		close_if_paid(ledger, account);
+}
+
 /* A wait can last for any number of epochs. */
 static void keep_stacks(const struct account *account)
 {
@@ -295,10 +317,8 @@ int ledger_close_epoch(struct ledger *ledger, __u32 epoch)
 		/* Shares are left only if the thread's summary was lost, which has been counted. */
 		err = err ?: pay_out(ledger, account, epoch, 1, 1);
 		keep_stacks(account);
-		if (account->active_epoch < epoch && !account->shares) {
-			HASH_DEL(ledger->accounts, account);
-			free(account);
-		}
+		if (account->active_epoch < epoch)
+			close_if_paid(ledger, account);
 	}
 	return err;
 }

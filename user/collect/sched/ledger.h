@@ -43,5 +43,7 @@ int ledger_wait_ended(struct ledger *ledger, const struct wait_sample *wait);
 
 /* Outputs one thread's epoch. Waits shorter than @quantum_ns were sampled by chance. */
 int ledger_settle(struct ledger *ledger, const struct thread_summary *summary, uint64_t quantum_ns);
+/* For one that has exited, once it is settled. */
+void ledger_forget(struct ledger *ledger, __u64 thread);
 /* Outputs what is left of @epoch, and forgets the threads that had no part in it. */
 int ledger_close_epoch(struct ledger *ledger, __u32 epoch);

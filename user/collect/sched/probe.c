@@ -227,6 +227,20 @@ static int probe_load(void *state)
 	return err ?: attach_wakeups_if_needed(probe);
 }
 
+int sched_probe_take_exited(struct sched_probe *probe,
+			    int (*fn)(void *ctx, const struct thread_summary *summary), void *ctx)
+{
+	int err = 0;
+
+	if (probe->config.states.enabled)
+		return 0;
+	hash_for_each_removed(entry, probe->next_summaries) {
+		err = err ?: fn(ctx, &entry->summary);
+		free(entry);
+	}
+	return err;
+}
+
 void sched_probe_settle_counters(const struct sched_probe *probe)
 {
 	LIBBPF_OPTS(bpf_test_run_opts, opts, .flags = BPF_F_TEST_RUN_ON_CPU);

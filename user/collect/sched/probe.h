@@ -44,6 +44,13 @@ struct sched_probe {
 /* For open. */
 int sched_probe_get(struct session *session, struct sched_probe **probe);
 
+/*
+ * For poll: hands over the threads that have exited, which read then no longer has. With the states
+ * view there are none, as that compares all of an interval's threads.
+ */
+int sched_probe_take_exited(struct sched_probe *probe,
+			    int (*fn)(void *ctx, const struct thread_summary *summary), void *ctx);
+
 /* With config.states.counters: charges every running thread with what its CPU has counted. */
 void sched_probe_settle_counters(const struct sched_probe *probe);
 

@@ -181,26 +181,37 @@ int waits_load(struct waits *waits)
 			    waits);
 }
 
-int waits_poll(struct waits *waits)
-{
-	double slowdown = budget_slowdown(stacker_budget(waits->stacker), &waits->spender);
-	uint64_t quantum_ns = waits->probe->skel->bss->quantum_ns, now = clock_ns(CLOCK_MONOTONIC);
-
-	if (!quantum_ns)
-		return 0;
-	quantum_ns = (uint64_t)clamp((double)quantum_ns * slowdown, MIN_QUANTUM_NS, MAX_QUANTUM_NS);
-	set_quantum(waits, quantum_ns);
-	if (waits->probe->config.offcpu.capture_point != CAPTURE_SWITCH_OUT)
-		return 0;
-	return catch_sleepers(waits, now - MIN(MAX(CATCH_PERIOD_NS, quantum_ns), now), 0);
-}
-
 /* A wait of at least this long was sure to be sampled, in any thread and all through the epoch. */
 static uint64_t certain_ns(const struct waits *waits)
 {
 	double toll_ns = (double)waits->probe->config.offcpu.sample_toll_ns;
 
 	return MAX(waits->largest_quantum_ns, (uint64_t)sqrt(2 * toll_ns * NSEC_PER_SEC));
+}
+
+/* An interval can last for days, and the threads that come and go in it must not pile up. */
+static int settle_exited(void *ctx, const struct thread_summary *summary)
+{
+	struct waits *waits = ctx;
+	int err = ledger_settle(waits->ledger, summary, certain_ns(waits));
+
+	ledger_forget(waits->ledger, summary->thread);
+	return err;
+}
+
+int waits_poll(struct waits *waits)
+{
+	double slowdown = budget_slowdown(stacker_budget(waits->stacker), &waits->spender);
+	uint64_t quantum_ns = waits->probe->skel->bss->quantum_ns, now = clock_ns(CLOCK_MONOTONIC);
+	int err = sched_probe_take_exited(waits->probe, settle_exited, waits);
+
+	if (err || !quantum_ns)
+		return err;
+	quantum_ns = (uint64_t)clamp((double)quantum_ns * slowdown, MIN_QUANTUM_NS, MAX_QUANTUM_NS);
+	set_quantum(waits, quantum_ns);
+	if (waits->probe->config.offcpu.capture_point != CAPTURE_SWITCH_OUT)
+		return 0;
+	return catch_sleepers(waits, now - MIN(MAX(CATCH_PERIOD_NS, quantum_ns), now), 0);
 }
 
 int waits_read(struct waits *waits)
