@@ -215,7 +215,8 @@ def test_a_terminal_gets_the_hottest_functions():
 
 
 def test_functions_can_be_ordered_by_total():
-    rows = profile_burn("split", 100, *FAST, "--sort", "total", *JSON).result.rows("functions")
+    """Page faults have many leaves, so none can tie with main() for the first row."""
+    rows = profile_burn("faults", 40000, *FAST, "--sort", "total", *JSON).result.rows("functions")
     totals = [row["total"] for row in rows]
     assert totals == sorted(totals, reverse=True) and rows[0]["self"] < totals[0] / 10
 
