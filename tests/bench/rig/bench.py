@@ -96,7 +96,8 @@ class Bench:
 
     def target(self, label: str, value: float, at_most: float, unit: str = "") -> None:
         verdict = "TOO NOISY" if math.isnan(value) else "met" if value <= at_most else "MISSED"
-        print(f"  {label:<42}{value:>8.3g} {unit:<3} target {at_most:.3g}: {verdict}", flush=True)
+        shown = f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+        print(f"  {label:<42}{shown:>8} {unit:<3} target {at_most:.3g}: {verdict}", flush=True)
 
     def ratio(self, label: str, ours: Figures, theirs: Figures) -> None:
         print(f"  {label:<42}{ours.over(theirs):>8.3g}", flush=True)
