@@ -89,8 +89,16 @@ def test_bccs_sizing_flags_and_long_names_are_accepted():
 def test_a_signal_gives_one_full_report_even_in_the_background(number):
     target = ready("deadlock")
     tracer = start_asp("offcpu", "-p", target.pid, "--format", "json",
-                       under=["env", "--ignore-signal=INT"])
+                       under=["env", "--ignore-signal=INT", "--default-signal=HUP"])
     assert time_in(tracer.stop(number).report()["tables"]["stacks"], "take_both") > 0
+
+
+def test_under_nohup_it_outlives_a_hangup():
+    tracer = start_asp("runqlat", "--format", "json", under=["nohup"])
+    tracer.send_signal(signal.SIGHUP)
+    time.sleep(1)
+    assert tracer.popen.poll() is None
+    assert tracer.stop().report()["command"] == "runqlat"
 
 
 def test_a_second_signal_ends_it_while_the_reader_is_stuck():
