@@ -29,6 +29,9 @@ def pytest_configure(config):
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # A shell ignores INT in its background jobs, and every child would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # So does nohup with HUP. A handler that does nothing serves as well, and is not inherited.
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
     os.umask(0o022)
 
 

@@ -89,7 +89,7 @@ def test_bccs_sizing_flags_and_long_names_are_accepted():
 def test_a_signal_gives_one_full_report_even_in_the_background(number):
     target = ready("deadlock")
     tracer = start_asp("offcpu", "-p", target.pid, "--format", "json",
-                       under=["env", "--ignore-signal=INT", "--default-signal=HUP"])
+                       under=["env", "--ignore-signal=INT"])
     assert time_in(tracer.stop(number).report()["tables"]["stacks"], "take_both") > 0
 
 

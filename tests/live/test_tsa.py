@@ -297,8 +297,7 @@ def test_tsa_needs_only_bpf_and_perfmon():
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_tsa_reports_once_on_a_signal(number):
     planted = plant("poll")
-    report = start_asp("tsa", "-p", planted.pid, "--format", "json",
-                       under=["env", "--default-signal=HUP"]).stop(number).report()
+    report = start_asp("tsa", "-p", planted.pid, "--format", "json").stop(number).report()
     assert_books_balance(report)
     assert set(STATES) <= set(report["tables"]["threads"][0])
 
