@@ -20,8 +20,8 @@ BPF_CFLAGS   := -target bpf -mcpu=v2 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) $(WARNIN
 		-isystem vmlinux/$(BPF_ARCH)
 ASP_LDLIBS   := -lbpf -ldw -lelf -ljansson -liberty -llzma -lprotobuf-c -lresolv -lz -lm -pthread
 
-SOURCES   := $(wildcard user/*/*.c user/*/*/*.c)
-OBJECTS   := $(SOURCES:%.c=$(O)/%.o) $(O)/skel/profile.pb-c.o
+SOURCES   := $(wildcard user/*/*.c user/*/*/*.c user/*/*/*/*.c)
+OBJECTS   := $(SOURCES:%.c=$(O)/%.o) $(O)/skel/profile.pb-c.o $(O)/skel/trace.pb-c.o
 SKELETONS := $(patsubst bpf/%.bpf.c,$(O)/skel/%.skel.h,$(wildcard bpf/*.bpf.c))
 COMMANDS  := $(shell sed -n 's/^[A-Z]*(\(.*\))$$/\1/p' user/cli/commands.def user/collect/registry.def)
 
@@ -65,9 +65,11 @@ $(O)/skel/syscall_names.h: scripts/gen-syscall-names $(CC_RECORD)
 	$(call step,GEN)
 	$(Q)$< $(CC) $(CPPFLAGS) $(CFLAGS) > $@
 
-$(O)/user/collect/syscalls/names.o: $(O)/skel/syscall_names.h
+$(O)/user/collect/syscalls/syscalls.o: $(O)/skel/syscall_names.h
 
-$(O)/skel/%.pb-c.c $(O)/skel/%.pb-c.h: user/format/pprof/%.proto
+vpath %.proto user/format/pprof user/format/perfetto
+
+$(O)/skel/%.pb-c.c $(O)/skel/%.pb-c.h: %.proto
 	$(call step,PROTOC)
 	$(Q)protoc-c --proto_path=$(<D) --c_out=$(@D) $<
 
@@ -75,7 +77,8 @@ $(O)/skel/%.pb-c.o: $(O)/skel/%.pb-c.c $(CC_RECORD)
 	$(call step,CC)
 	$(Q)$(CC) $(ASP_CFLAGS) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
 
-$(filter $(O)/user/format/pprof/%,$(OBJECTS)): $(O)/skel/profile.pb-c.h
+$(filter $(O)/user/format/pprof/% %/import/pprof.o,$(OBJECTS)): $(O)/skel/profile.pb-c.h
+$(O)/user/format/perfetto/trace.o: $(O)/skel/trace.pb-c.h
 
 $(O)/%.o: %.c $(CC_RECORD) | $(SKELETONS)
 	$(call step,CC)

@@ -1,75 +1,53 @@
 // SPDX-License-Identifier: (MIT OR GPL-2.0-only)
 /* The depth of each accept queue as a connection joins it, and how long the connection stays. */
-#include "sockets.bpf.h"
+#include "accept_timer.bpf.h"
+#include "accept_waits.bpf.h"
 
-#include "accept.h"
-#include "growing_hash.bpf.h"
-#include "hist.bpf.h"
-#include "regs.bpf.h"
-
-#define MAX_QUEUED 131072
 #define WALK_STEP 16
-
-struct queued {
-	__u64 listener;
-	__u64 since_ns;
-};
 
 const volatile bool time_waits;
 
-__u64 accepts_unseen;
+enum accept_clock clock; /* set once asp knows which hooks attach */
 
-GROWING_HASH(struct accept_key, struct accept_tally, 4096) tallies SEC(".maps");
-
-/* By the socket's address, since a kprobe cannot reach a socket's own storage. */
-GROWING_HASH(__u64, struct queued, MAX_QUEUED) queued SEC(".maps");
-
-static __always_inline struct accept_tally *tally_of(__u64 listener)
+/* Global, so that it is verified once. A socket can be passed to such a function only in memory. */
+__noinline int start_timing(const __u64 *address, const struct socket_info *listener)
 {
-	struct accept_key key = { .epoch = window_epoch(), .listener = listener };
+	const struct sock *sk;
+	__u64 now;
 
-	return key.epoch ? tally_get(&tallies, &key) : NULL;
-}
-
-static __always_inline void start_wait(const struct sock *sk, __u64 listener)
-{
-	struct queued entry = { .listener = listener, .since_ns = bpf_ktime_get_ns() };
-
-	if (bpf_map_update_elem(&queued, &sk, &entry, BPF_ANY))
-		count_lost(LOST_MAP_FULL);
-}
-
-static __always_inline void end_wait(const struct sock *sk)
-{
-	const struct queued *found = bpf_map_lookup_elem(&queued, &sk);
-	struct accept_tally *tally;
-	struct queued entry;
-	__u64 opened_ns;
-
-	if (!found)
-		return;
-	entry = *found;
-	if (bpf_map_delete_elem(&queued, &sk))
-		return;
-	tally = tally_of(entry.listener);
-	opened_ns = window_opened_ns();
-	if (tally)
-		hist_record(&tally->wait_ns, bpf_ktime_get_ns() - max(entry.since_ns, opened_ns));
+	if (!time_waits || clock == ACCEPTS_UNTIMED || !address || !listener)
+		return 0;
+	sk = (const void *)*address;
+	now = bpf_ktime_get_ns();
+	if (start_wait(sk, listener, now) && clock == ACCEPTS_BY_TIMER)
+		watch_wait(sk, listener->listener_address, now);
+	return 0;
 }
 
 /* The new socket is still a copy of its listener, and so holds the listener's queue length. */
 static __always_inline void join_queue(const struct sock *sk)
 {
-	const struct socket_info *info = listener_of(sk);
+	const struct socket_info *listener = listener_of(sk);
 	struct accept_tally *tally;
 
-	if (!info || !info->wanted)
+	if (!listener || !listener->wanted)
 		return;
-	tally = tally_of(info->listener);
+	tally = tally_of(listener->listener, window_epoch());
 	if (tally)
 		hist_record(&tally->depth, sk->sk_ack_backlog + 1);
-	if (time_waits)
-		start_wait(sk, info->listener);
+	start_timing(&(__u64){ (__u64)sk }, listener);
+}
+
+/* It was accepted. If it still seems to wait, the timer has yet to notice, or the hook missed it.
+ */
+static __always_inline void accepted_socket_closes(const struct sock *sk)
+{
+	const struct queued *entry = bpf_map_lookup_elem(&queued, &sk);
+
+	if (entry && clock == ACCEPTS_BY_TIMER)
+		notice_accept(sk, entry);
+	else if (entry)
+		lose_wait(sk, window_epoch());
 }
 
 SEC("tp_btf/inet_sock_set_state")
@@ -79,18 +57,35 @@ int BPF_PROG(on_state, const struct sock *sk, int from, int to)
 		return 0;
 	if (from == TCP_LISTEN && to == TCP_SYN_RECV)
 		join_queue(sk);
-	/* A socket with a file was accepted; if it still seems to wait, the hook missed that. */
+	else if (time_waits && from == TCP_LISTEN)
+		unwatch_listener(sk);
 	else if (time_waits && (to == TCP_FIN_WAIT1 || to == TCP_LAST_ACK || to == TCP_CLOSE) &&
-		 sk->sk_socket && !bpf_map_delete_elem(&queued, &sk) && window_epoch())
-		__sync_fetch_and_add(&accepts_unseen, 1);
+		 sk->sk_socket)
+		accepted_socket_closes(sk);
 	return 0;
 }
 
 SEC("tp_btf/tcp_destroy_sock")
 int BPF_PROG(on_destroy, struct sock *sk)
 {
+	const struct queued *entry = bpf_map_lookup_elem(&queued, &sk);
+
+	if (!entry)
+		return 0;
+	/* One that was reset in the queue stays there until it is accepted or its listener closes.
+	 */
+	if (clock == ACCEPTS_BY_TIMER && listener_by_address(entry->listener_address))
+		notice_accept(sk, entry);
 	bpf_map_delete_elem(&queued, &sk);
 	return 0;
+}
+
+static __always_inline void socket_accepted(const struct sock *sk)
+{
+	const struct queued *entry = bpf_map_lookup_elem(&queued, &sk);
+
+	if (entry)
+		end_wait(sk, entry, bpf_ktime_get_ns(), window_epoch());
 }
 
 /*
@@ -100,40 +95,14 @@ int BPF_PROG(on_destroy, struct sock *sk)
 SEC("fentry/security_sock_graft")
 int BPF_PROG(on_graft, struct sock *sk)
 {
-	end_wait(sk);
+	socket_accepted(sk);
 	return 0;
 }
 
 SEC("kprobe/security_sock_graft")
 int BPF_KPROBE(on_graft_kprobe, struct sock *sk)
 {
-	end_wait(sk);
-	return 0;
-}
-
-/* With those of 32-bit programs. If a number means another call, its result is no queued socket. */
-static __always_inline bool is_accept(const struct pt_regs *regs)
-{
-	int nr = syscall_number(regs);
-
-#ifdef __TARGET_ARCH_arm64
-	return nr == 202 || nr == 242 || nr == 285 || nr == 366;
-#else
-	return nr == 43 || nr == 288 || nr == 102 || nr == 364;
-#endif
-}
-
-SEC("tp_btf/sys_exit")
-int BPF_PROG(on_sys_exit, struct pt_regs *regs, long fd)
-{
-	struct socket *socket;
-	struct file *file;
-
-	if (!is_accept(regs) || fd < 0)
-		return 0;
-	file = task_file(bpf_get_current_task_btf(), fd);
-	socket = BPF_CORE_READ(file, private_data);
-	end_wait(BPF_CORE_READ(socket, sk));
+	socket_accepted(sk);
 	return 0;
 }
 
@@ -141,14 +110,17 @@ int BPF_PROG(on_sys_exit, struct pt_regs *regs, long fd)
 static struct request_sock *walk_at;
 static __u32 walk_left;
 
-/* Never attached: starts the waits that are older than the trace. Returns whether more remain. */
-SEC("raw_tp")
+/*
+ * Starts the waits that are older than the trace. Returns whether more remain. asp runs this and
+ * the next program itself; a raw_tp would not be allowed near a timer.
+ */
+SEC("syscall")
 int BPF_PROG(find_queued, const struct inet_connection_sock *listener)
 {
-	const struct socket_info *info = bpf_map_lookup_elem(&asp_listeners, &listener);
+	const struct socket_info *info = listener_by_address((__u64)listener);
 	struct request_sock *request = walk_at;
 
-	if (!info || !info->wanted) {
+	if (!info || !info->wanted || !info->is_tcp) {
 		walk_left = 0;
 		return false;
 	}
@@ -160,11 +132,27 @@ int BPF_PROG(find_queued, const struct inet_connection_sock *listener)
 		const struct sock *sk = BPF_CORE_READ(request, sk);
 
 		/* The queue is not locked, and the server may be emptying it. */
-		if (sk && !BPF_CORE_READ(sk, sk_socket))
-			start_wait(sk, info->listener);
+		if (sk && !is_accepted(sk))
+			start_timing(&(__u64){ (__u64)sk }, info);
 		request = BPF_CORE_READ(request, dl_next);
 	}
 	walk_at = request;
 	walk_left = request ? walk_left - 1 : 0;
 	return walk_left != 0;
+}
+
+static long end_last_wait(void *map, const struct sock **sk, const struct queued *entry,
+			  const __u32 *epoch)
+{
+	if (is_accepted(*sk))
+		end_wait_since_check(*sk, entry, *epoch);
+	return 0;
+}
+
+/* For the connections that were accepted between a timer's last check and the window's close. */
+SEC("syscall")
+int BPF_PROG(end_last_waits, __u32 epoch)
+{
+	bpf_for_each_map_elem(&queued, end_last_wait, &epoch, 0);
+	return 0;
 }

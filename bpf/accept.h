@@ -4,6 +4,13 @@
 #include "hist_layout.h"
 #include "sockets.h"
 
+/* What ends a connection's wait. */
+enum accept_clock {
+	ACCEPTS_UNTIMED,
+	ACCEPTS_BY_HOOK,
+	ACCEPTS_BY_TIMER,
+};
+
 struct accept_key {
 	__u32 epoch;
 	__u32 zero;

@@ -6,6 +6,7 @@
 #include "stack.h"
 
 #define DISK_NAME_SIZE 32
+#define BIOLAT_MAX_PATTERNS 4
 
 /* As many rows as fit in the 32 KiB that a per-CPU value may have. */
 #define BIOLAT_LOCAL_ROWS 8
@@ -24,9 +25,15 @@ union disk_name {
 	__u32 words[DISK_NAME_SIZE / 4];
 };
 
+/* The mask also hides the stray bytes that SCSI leaves after a name. */
+struct disk_pattern {
+	union disk_name name;
+	union disk_name mask;
+};
+
 struct biolat_config {
-	union disk_name disk;
-	union disk_name disk_mask; /* SCSI leaves stray bytes after the name; zero for any disk */
+	struct disk_pattern patterns[BIOLAT_MAX_PATTERNS];
+	__u32 nr_patterns; /* 0 for every disk */
 	__u64 slower_ns;
 	__u32 flush_seq_flag; /* RQF_FLUSH_SEQ */
 	__u32 io_stat_flag;   /* RQF_IO_STAT */
@@ -72,6 +79,14 @@ struct biolat_request {
 	__u32 bytes;
 	__u8 op;
 	bool failed;
+};
+
+/* A request whose row found no room. */
+struct biolat_overflow {
+	struct biolat_key key;
+	struct biolat_request request;
+	union disk_name disk;
+	struct task_label label;
 };
 
 struct biolat_event {

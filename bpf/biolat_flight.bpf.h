@@ -22,10 +22,9 @@ struct flight {
 };
 
 struct flight_slot {
-	__u64 claims;
 	__u64 request;
 	struct flight flight;
-	__u64 fill_cache_line[3];
+	__u64 fill_cache_line[4];
 };
 
 struct {
@@ -51,14 +50,6 @@ static __always_inline struct flight_slot *slot_of(struct request *rq)
 	return bpf_map_lookup_elem(&slots, &index);
 }
 
-/* Older arm64 kernels have no compare-and-swap in BPF. Two racing claims may both fail. */
-static __always_inline void slot_claim(struct flight_slot *slot, struct request *rq)
-{
-	__sync_fetch_and_add(&slot->claims, 1);
-	if (READ_ONCE(slot->claims) == 1)
-		slot->request = (__u64)rq;
-}
-
 static __always_inline struct flight *flight_find(struct flight_slot *slot, struct request *rq)
 {
 	if (slot->request != (__u64)rq)
@@ -69,8 +60,8 @@ static __always_inline struct flight *flight_find(struct flight_slot *slot, stru
 /* A request that was requeued gets the record it had. */
 static __always_inline struct flight *flight_begin(struct flight_slot *slot, struct request *rq)
 {
-	if (!slot->claims)
-		slot_claim(slot, rq);
+	if (!slot->request)
+		__sync_val_compare_and_swap(&slot->request, 0, (__u64)rq);
 	if (slot->request == (__u64)rq)
 		return &slot->flight;
 	bpf_map_update_elem(&displaced, &rq, &(struct flight){}, BPF_NOEXIST);

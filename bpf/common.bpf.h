@@ -9,6 +9,10 @@
 
 #include "common.h"
 
+/* libbpf relocates against a subset of the kernel's BTF, which keeps neither IDs nor pointees. */
+#undef bpf_core_type_id_kernel
+#undef bpf_core_type_matches
+
 #define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
 #define WRITE_ONCE(x, value) (*(volatile typeof(x) *)&(x) = (value))
 #define min(a, b) ((a) < (b) ? (a) : (b))
@@ -116,32 +120,4 @@ static __always_inline void *tally_get(void *tally, const void *key)
 	if (!value)
 		count_lost(LOST_MAP_FULL);
 	return value;
-}
-
-#define RING(bytes)                                 \
-	struct {                                    \
-		__uint(type, BPF_MAP_TYPE_RINGBUF); \
-		__uint(max_entries, bytes);         \
-	}
-
-static __always_inline void *ring_reserve(void *ring, __u64 size)
-{
-	void *record = bpf_ringbuf_reserve(ring, size, 0);
-
-	if (!record)
-		count_lost(LOST_RING_FULL);
-	return record;
-}
-
-/* From 0, empty, to 63. */
-static __always_inline __u64 ring_fill(void *ring)
-{
-	return bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) * 64 /
-	       bpf_ringbuf_query(ring, BPF_RB_RING_SIZE);
-}
-
-/* asp reads on a timer. A wakeup costs an interrupt and two switches, so it is for floods only. */
-static __always_inline void ring_submit(void *ring, void *record)
-{
-	bpf_ringbuf_submit(record, ring_fill(ring) < 4 ? BPF_RB_NO_WAKEUP : BPF_RB_FORCE_WAKEUP);
 }

@@ -19,7 +19,7 @@ struct window {
 	__u64 opened_ns;
 	__u64 edge_ns[WINDOW_EDGES]; /* when each recent epoch began */
 	__u32 births;                /* of the target's processes, in this epoch */
-	__u64 crowd_since_ns;        /* processes this young are in the crowd; 0 if none is */
+	__u64 group_since_ns;        /* processes this young are grouped by name; 0 if none is */
 };
 
 enum lost_cause {
@@ -65,13 +65,14 @@ struct target_config {
 	__u32 cgroup_kind;
 	__u32 cgroup_index; /* of the controller, or the ID of the named hierarchy */
 	__u32 marked_only;
-	__u32 births_apart; /* in an epoch, before a crowd forms; 0 if none ever does */
+	__u32 has_dependencies; /* see dependency.bpf.h */
+	__u32 max_births; /* in an epoch, before they are grouped by name; 0 if they never are */
 };
 
 /* Cgroup IDs repeat between hierarchies, so a key carries the hierarchy's ID in its top bits. */
 #define CGROUP_KEY_SHIFT 48
 
-/* Fields that are not grouped by are zero, as are the IDs of tasks outside asp's namespace. */
+/* Fields that are not grouped by are zero. None says who a task outside asp's namespace is. */
 struct task_key {
 	__u64 cgroup;
 	__u32 pid;
@@ -79,7 +80,7 @@ struct task_key {
 	__u32 uid;
 	__u32 pidns;
 	__u32 cpu;
-	__u32 in_crowd; /* if so, comm stands for the IDs */
+	__u32 short_lived; /* if so, comm stands for the IDs */
 	char comm[COMM_SIZE];
 };
 

@@ -1,19 +1,14 @@
 // SPDX-License-Identifier: (MIT OR GPL-2.0-only)
 /* Runs at each overflow of a perf event. Every sample is sent with its stack, or else tallied. */
-#include "crowd.bpf.h"
-#include "profile.h"
-#include "stack.bpf.h"
+#include "dependency.bpf.h"
+#include "short_lived.bpf.h"
+#include "samples.bpf.h"
 
 #define MAX_INTERRUPTS (~0ULL)
 
 const volatile struct profile_config sampling;
 
-/* Set by asp as it runs, to keep to its budget. */
-__u32 stride = STRIDE_ONE;
 struct profile_gaps gaps;
-
-RING(4096) samples SEC(".maps");
-TALLY(struct sample_owner, struct sample_count, 1) skipped SEC(".maps");
 
 /* Each stream's counter at its previous sample, if that was of the target; else 0. */
 struct {
@@ -62,38 +57,6 @@ static __always_inline void count_throttled(struct bpf_perf_event_data *ctx)
 		__sync_fetch_and_add(&gaps.throttled, 1);
 }
 
-/* A filling ring lengthens the stride before asp can react. */
-static __always_inline __u64 current_stride(void)
-{
-	__u64 asked = READ_ONCE(stride), fill = sampling.exact ? 0 : ring_fill(&samples);
-
-	return fill < 16 ? asked : min(asked << (fill - 16) / 2, STRIDE_MAX);
-}
-
-static __always_inline void skip(const struct sample_owner *owner, __u64 period)
-{
-	struct sample_count *count = tally_get(&skipped, owner);
-
-	if (!count)
-		return;
-	__sync_fetch_and_add(&count->samples, 1);
-	__sync_fetch_and_add(&count->events, period);
-}
-
-static __always_inline void send(struct bpf_perf_event_data *ctx, const struct sample_owner *owner,
-				 __u64 taken_stride)
-{
-	struct profile_sample *sample = stack_capture(&samples, ctx, sizeof(*sample));
-
-	if (!sample)
-		return;
-	sample->owner = *owner;
-	sample->period = ctx->sample_period;
-	sample->stride = taken_stride;
-	((struct stack_sample *)(sample + 1))->flags |= STACK_INTERRUPTED;
-	ring_submit(&samples, sample);
-}
-
 SEC("perf_event")
 int on_sample(struct bpf_perf_event_data *ctx)
 {
@@ -105,15 +68,19 @@ int on_sample(struct bpf_perf_event_data *ctx)
 
 	if (sampling.regular >> owner.stream & 1)
 		count_missed(ctx, owner.stream, wanted && task->pid);
-	if (!wanted)
+	if (wanted) {
+		count_throttled(ctx);
+		task_key_fill(&owner.task, task, target.by | BY_COMM);
+		task_key_group_by_name(&owner.task, task);
+	} else if (owner.epoch && task_is_dependency(task)) {
+		owner.epoch = EPOCH_OF_DEPENDENCY;
+	} else {
 		return 0;
-	count_throttled(ctx);
-	task_key_fill(&owner.task, task, target.by | BY_COMM);
-	task_key_join_crowd(&owner.task, task);
-	odds = current_stride();
-	if (bpf_get_prandom_u32() % odds < STRIDE_ONE)
-		send(ctx, &owner, odds);
-	else
-		skip(&owner, ctx->sample_period);
+	}
+	odds = current_stride(sampling.exact);
+	if (sample_is_drawn(odds))
+		sample_send(ctx, &owner, ctx->sample_period, odds, STACK_INTERRUPTED);
+	else if (wanted)
+		sample_skip(&owner, ctx->sample_period);
 	return 0;
 }

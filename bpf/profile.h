@@ -29,6 +29,9 @@ struct profile_gaps {
 	__u64 throttled; /* how often: nothing tells how many samples each time cost */
 };
 
+/* Such a sample is for asp-why alone, and counts in no interval. */
+#define EPOCH_OF_DEPENDENCY 0
+
 struct sample_owner {
 	__u32 epoch;
 	__u32 stream;

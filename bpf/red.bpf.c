@@ -1,113 +1,18 @@
 // SPDX-License-Identifier: (MIT OR GPL-2.0-only)
 /*
- * Requests and replies, told from the direction of a connection's data alone. A request starts
- * with the first new data to arrive, and is answered when the server next writes.
+ * Requests and replies, told from the direction of a connection's data alone. TCP is followed by
+ * its packets, which show when a request arrives, however late it is read. Unix sockets, DNS and
+ * the status of an HTTP reply show only in the sends and receives.
  */
-#include "sockets.bpf.h"
-
-#include "growing_hash.bpf.h"
-#include "hist.bpf.h"
-#include "local_rows.bpf.h"
-#include "red.h"
+#include "red_calls.bpf.h"
+#include "red_dns.bpf.h"
+#include "red_services.bpf.h"
+#include "red_unix.bpf.h"
 
 #define TCPHDR_FIN 1
-#define MAX_STAMP_NS 1000000000
-#define EPIPE 32
-#define ECONNABORTED 103
-#define ECONNRESET 104
-
-enum exchange {
-	EXCHANGE_IDLE,
-	EXCHANGE_NEW,     /* nothing seen yet; request_ns is when the connection was made */
-	EXCHANGE_PENDING, /* a request waits for its reply */
-	EXCHANGE_FAILED,  /* a connection is one error at most */
-};
-
-GROWING_HASH(struct service_key, struct service_tally, 1) tallies SEC(".maps");
-
-/* The two programs that run for each packet can interrupt each other, so each has its own. */
-typedef PERCPU_TALLY(service_rows) local_tally;
-local_tally receive_rows SEC(".maps");
-local_tally transmit_rows SEC(".maps");
 
 /* Spares the packets of all other sockets a look at their storage, which is seldom in the cache. */
 static bool traced_ports[1 << 16];
-
-/* @local is the program's own rows, or NULL. */
-static __always_inline struct service_tally *tally_of(const struct socket_info *info,
-						      local_tally *local)
-{
-	struct service_key key = {
-		.epoch = window_epoch(),
-		.netns = info->netns,
-		.pid = target.by ? info->owner.key.pid : 0,
-		.port = info->port,
-	};
-	struct service_tally *tally;
-
-	if (!key.epoch)
-		return NULL;
-	tally = local ? local_row(local, &key) : NULL;
-	if (!tally) {
-		key.shard = bpf_get_smp_processor_id() % SERVICE_SHARDS;
-		tally = tally_get(&tallies, &key);
-	}
-	if (tally && !tally->described) {
-		tally->owner = info->owner;
-		tally->described = true;
-	}
-	return tally;
-}
-
-static __always_inline void count_request(struct socket_info *info, local_tally *local)
-{
-	struct service_tally *tally = tally_of(info, local);
-
-	info->exchange = tally ? EXCHANGE_PENDING : EXCHANGE_IDLE;
-	if (tally)
-		__sync_fetch_and_add(&tally->requests, 1);
-}
-
-static __always_inline void count_error(struct socket_info *info, enum service_error error)
-{
-	struct service_tally *tally = tally_of(info, NULL);
-
-	info->exchange = EXCHANGE_FAILED;
-	if (tally)
-		__sync_fetch_and_add(&tally->errors[error], 1);
-}
-
-/* @sent_ns saves reading the clock, if it is a time at all. */
-static __always_inline void notice_reply(struct socket_info *info, __u32 write_seq, __u64 sent_ns,
-					 local_tally *local)
-{
-	struct service_tally *tally;
-
-	if (info->exchange != EXCHANGE_PENDING || write_seq == info->request_write_seq)
-		return;
-	info->exchange = EXCHANGE_IDLE;
-	if (sent_ns - info->request_ns > MAX_STAMP_NS)
-		sent_ns = bpf_ktime_get_ns();
-	tally = tally_of(info, local);
-	if (tally)
-		hist_record(&tally->duration_ns, sent_ns - info->request_ns);
-}
-
-/* Data that comes with the handshake, by TCP_DEFER_ACCEPT or Fast Open, passes no tracepoint. */
-static __always_inline void catch_up(struct socket_info *info, const struct sock *sk, __u64 sent_ns,
-				     local_tally *local)
-{
-	const struct tcp_sock *tcp = (const void *)sk;
-
-	if (info->exchange == EXCHANGE_NEW && BPF_CORE_READ(tcp, data_segs_in) &&
-	    BPF_CORE_READ(tcp, bytes_received)) {
-		info->request_write_seq =
-			BPF_CORE_READ(tcp, snd_una) - BPF_CORE_READ(tcp, bytes_acked);
-		count_request(info, NULL);
-	}
-	if (info->exchange == EXCHANGE_PENDING)
-		notice_reply(info, BPF_CORE_READ(tcp, write_seq), sent_ns, local);
-}
 
 SEC("tp_btf/tcp_probe")
 int BPF_PROG(on_receive, struct sock *sk, const struct sk_buff *skb)
@@ -119,18 +24,20 @@ int BPF_PROG(on_receive, struct sock *sk, const struct sk_buff *skb)
 
 	if (!traced_ports[sk->__sk_common.skc_num] || data_end == control->seq)
 		return 0;
-	info = socket_traced(sk);
-	if (!info || info->role != ROLE_SERVER)
-		return 0;
 	tcp = bpf_skc_to_tcp_sock(sk);
 	if (!tcp || (__s32)(data_end - tcp->rcv_nxt) <= 0)
 		return 0;
-	notice_reply(info, tcp->write_seq, 0, NULL);
-	if (info->exchange >= EXCHANGE_PENDING)
+	info = socket_known(sk);
+	if (!info)
 		return 0;
-	info->request_ns = bpf_ktime_get_ns();
-	info->request_write_seq = tcp->write_seq;
-	count_request(info, &receive_rows);
+	if (info->role != ROLE_SERVER) {
+		call_is_answered(info, sk);
+		return 0;
+	}
+	if (info->pairing_tries < SERVER_PAIRING_TRIES)
+		pair_with_caller(info, control->seq, control->ack_seq);
+	if (info->wanted)
+		request_arrives(info, tcp);
 	return 0;
 }
 
@@ -144,41 +51,11 @@ int BPF_PROG(on_transmit, const struct sk_buff *skb)
 		return 0;
 	info = socket_info_peek(sk);
 	/* TCP stamps each packet with the time at which it is to leave. */
-	if (info)
+	if (info && info->role == ROLE_SERVER)
 		catch_up(info, sk, skb->tstamp, &transmit_rows);
+	else if (!info || info->wanted)
+		client_transmits(sk);
 	return 0;
-}
-
-/*
- * With Fast Open, the reply can leave before the handshake ends. track_owner() was attached first,
- * and so has just filled in @info.
- */
-static __always_inline void connection_made(struct socket_info *info, const struct sock *sk)
-{
-	traced_ports[sk->__sk_common.skc_num] = true;
-	/* A listener that was never bound had no port yet when it was recorded. */
-	info->port = info->port ?: socket_port(sk);
-	info->request_ns = bpf_ktime_get_ns();
-	info->exchange = EXCHANGE_NEW;
-}
-
-static __always_inline void connection_ends(struct socket_info *info, const struct sock *sk,
-					    int from, int to)
-{
-	bool was_open = from == TCP_SYN_RECV || from == TCP_ESTABLISHED || from == TCP_CLOSE_WAIT;
-	int error = to == TCP_CLOSE ? sk->sk_err : 0;
-
-	catch_up(info, sk, 0, NULL);
-	if (error == ECONNRESET || error == EPIPE || error == ECONNABORTED)
-		count_error(info, ERROR_RESET);
-	else if (error) /* ETIMEDOUT, or the last ICMP error before it */
-		count_error(info, ERROR_TIMEOUT);
-	else if (was_open && to == TCP_CLOSE) /* with no FIN: the server sends the reset */
-		count_error(info, ERROR_RESET);
-	else if (info->exchange == EXCHANGE_PENDING)
-		count_error(info, ERROR_UNANSWERED);
-	else
-		info->exchange = EXCHANGE_IDLE;
 }
 
 static __always_inline bool was_connected(const struct sock *sk, int state)
@@ -194,27 +71,138 @@ static __always_inline bool was_connected(const struct sock *sk, int state)
 SEC("tp_btf/inet_sock_set_state")
 int BPF_PROG(on_state, const struct sock *sk, int from, int to)
 {
+	const struct tcp_sock *tcp = (const void *)sk;
 	bool made = from == TCP_LISTEN && to == TCP_SYN_RECV;
-	bool ends = to == TCP_FIN_WAIT1 || to == TCP_LAST_ACK ||
-		    (to == TCP_CLOSE && was_connected(sk, from));
+	bool closes = to == TCP_CLOSE_WAIT || to == TCP_LAST_ACK || to == TCP_FIN_WAIT1 ||
+		      to == TCP_FIN_WAIT2 || to == TCP_CLOSING ||
+		      (to == TCP_CLOSE && was_connected(sk, from));
 	struct socket_info *info;
 
-	if (sk->sk_protocol != IPPROTO_TCP || (!made && !ends))
+	if (sk->sk_protocol != IPPROTO_TCP ||
+	    (!made && !closes && to != TCP_SYN_SENT && to != TCP_ESTABLISHED))
 		return 0;
-	info = socket_traced(sk);
-	if (!info || info->role != ROLE_SERVER || info->exchange == EXCHANGE_FAILED)
-		return 0;
+	/* Whoever owns it now, the target may take it over. */
 	if (made)
-		connection_made(info, sk);
-	else
-		connection_ends(info, sk, from, to);
+		traced_ports[sk->__sk_common.skc_num] = true;
+	info = socket_known(sk);
+	if (!info)
+		return 0;
+	/* With TCP_DEFER_ACCEPT, the first request passes no other hook. */
+	if (info->role == ROLE_SERVER && to == TCP_ESTABLISHED)
+		pair_with_caller(info, BPF_CORE_READ(tcp, rcv_nxt), BPF_CORE_READ(tcp, snd_nxt));
+	if (!info->wanted || info->exchange == EXCHANGE_OVER)
+		return 0;
+	if (info->role == ROLE_SERVER) {
+		if (made)
+			connection_made(info);
+		else if (closes)
+			connection_closes(info, sk, from, to);
+	} else if (!tcp_is_server(sk)) {
+		if (to == TCP_ESTABLISHED)
+			traced_ports[sk->__sk_common.skc_num] = true;
+		client_changes_state(info, sk, from, to);
+	}
 	return 0;
 }
 
-/* Never attached: asp runs it for each listener, for the connections that are already open. */
+/* For the fallback, which cannot reach a socket's storage and has to work out what is there. */
+__noinline int note_reply_at(__u64 address, bool is_5xx)
+{
+	struct socket_info info = {};
+
+	socket_adopt(&info, (const struct sock *)address);
+	return note_reply(&info, is_5xx);
+}
+
+static __always_inline void check_status(const struct transfer *transfer)
+{
+	bool is_server = transfer_sock_field(transfer, sk_max_ack_backlog);
+	bool may_look;
+
+	if (transfer->bytes < HTTP_STATUS_SIZE || transfer->sends != is_server)
+		return;
+	may_look = current_is_target();
+	if (may_look ? !transfer_is_5xx() : !is_server || has_unread_replies)
+		return;
+	if (transport_of(transfer->sk) != TRANSPORT_TCP)
+		return;
+	if (!is_server)
+		count_failed_call(address_of(transfer->sk));
+	else if (transfer->has_btf)
+		note_reply(socket_info_peek(transfer->sk), may_look);
+	else
+		note_reply_at(address_of(transfer->sk), may_look);
+}
+
+static __always_inline void on_transfer(const struct transfer *transfer)
+{
+	__u16 protocol = transfer_sock_field(transfer, sk_protocol);
+	__u64 address;
+	enum transport transport;
+
+	if (protocol == IPPROTO_TCP) {
+		check_status(transfer);
+		return;
+	}
+	transport = transport_of(transfer->sk);
+	address = address_of(transfer->sk);
+	if (transport == TRANSPORT_UNIX && transfer->sends)
+		unix_sent(address, transfer->bytes);
+	else if (transport == TRANSPORT_UNIX && transfer->bytes)
+		unix_received(address, transfer->bytes);
+	else if (transport == TRANSPORT_UNIX)
+		unix_ended(address, transfer->reset);
+	else if (transport == TRANSPORT_UDP && transfer->bytes >= DNS_HEADER_SIZE)
+		transfer->sends ? udp_sent(address) : udp_received(address);
+}
+
+SEC("tp_btf/inet_sk_error_report")
+int BPF_PROG(on_error, const struct sock *sk)
+{
+	if (sk->sk_protocol == IPPROTO_UDP && sk->sk_err == ECONNREFUSED)
+		lookups_are_refused(sk);
+	return 0;
+}
+
+/*
+ * Never attached: asp runs it ten times a second, since Unix and UDP sockets close with no
+ * tracepoint. It runs for an @ended_epoch too, before that is read.
+ */
+SEC("raw_tp")
+int BPF_PROG(sweep, __u32 ended_epoch)
+{
+	static __u32 sweeps;
+	struct sweep sweep = { .now_ns = bpf_ktime_get_ns(),
+			       .epoch = ended_epoch ?: window_epoch(),
+			       .is_thorough = ended_epoch || ++sweeps % THOROUGH_SWEEP == 0 };
+
+	bpf_for_each_map_elem(&unix_exchanges, sweep_exchange, &sweep, 0);
+	bpf_for_each_map_elem(&lookups, sweep_lookup, &sweep, 0);
+	return 0;
+}
+
+/* Likewise for each listener, for the connections that are already open. */
 SEC("raw_tp")
 int BPF_PROG(trace_port, const struct sock *listener)
 {
-	traced_ports[BPF_CORE_READ(listener, __sk_common.skc_num)] = true;
+	if (BPF_CORE_READ(listener, __sk_common.skc_family) != AF_UNIX)
+		traced_ports[BPF_CORE_READ(listener, __sk_common.skc_num)] = true;
+	return 0;
+}
+
+/* Once, for the target's open connections, and any made since the scan that found their owners. */
+SEC("iter/task_file")
+int trace_clients(struct bpf_iter__task_file *ctx)
+{
+	struct file *file = ctx->file;
+	struct socket *socket = file ? bpf_sock_from_file(file) : NULL;
+	const struct sock *sk = socket ? socket->sk : NULL;
+	const struct socket_info *held;
+
+	if (!sk || transport_of(sk) != TRANSPORT_TCP)
+		return 0;
+	held = bpf_map_lookup_elem(&asp_old_sockets, &(__u64){ (__u64)sk });
+	if (!held || held->wanted)
+		traced_ports[sk->__sk_common.skc_num] = true;
 	return 0;
 }

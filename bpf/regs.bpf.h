@@ -33,6 +33,9 @@ static __always_inline int syscall_number(const struct pt_regs *regs)
 }
 
 #define syscall_args(regs) (regs)->di, (regs)->si, (regs)->dx, (regs)->r10
+#define syscall_fifth_arg(regs) (regs)->r8
+/* Where Go's own code keeps the current goroutine. */
+#define go_g_register(pt_regs) (pt_regs)->r14
 
 #elif defined(__TARGET_ARCH_arm64)
 
@@ -54,5 +57,7 @@ static __always_inline int syscall_number(const struct pt_regs *regs)
 }
 
 #define syscall_args(regs) (regs)->orig_x0, (regs)->regs[1], (regs)->regs[2], (regs)->regs[3]
+#define syscall_fifth_arg(regs) (regs)->regs[4]
+#define go_g_register(pt_regs) (pt_regs)->regs[28]
 
 #endif

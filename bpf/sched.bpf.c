@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: (MIT OR GPL-2.0-only)
 /*
- * The scheduler probe. Every view hangs off one program on sched_switch and one record per thread,
- * and a view that is not configured is dead code to the verifier.
+ * The scheduler probe. It follows each thread's waits (sched_wait.h) from one program on
+ * sched_switch: a wait begins in switch_out() and ends in switch_in(). Those two call the views:
+ *
+ *	sched_runq.bpf.h	asp-runqlat	how long waits spent on a run queue
+ *	sched_offcpu.bpf.h	asp-offcpu	a sample of the waits, with their stacks
+ *	sched_states.bpf.h	asp-tsa		the sum of the waits by their reason
+ *	sched_history.bpf.h	asp-why		every wait, and who ended it
+ *
+ * `views` is constant by the time of loading, so the verifier removes a view that is off. The other
+ * hooks here make each thread's record, follow it between run queues, and report its exit.
  */
-#include "sched_clock.bpf.h"
-#include "sched_counters.bpf.h"
-#include "sched_gaps.bpf.h"
 #include "sched_runq.bpf.h"
-#include "sched_sweeps.bpf.h"
 #include "sched_times.bpf.h"
 
 /* A thread's time only moves on, so that no two of its waits begin together. */
@@ -22,62 +26,65 @@ static __always_inline void switch_out(void *ctx, struct thread *thread, struct 
 {
 	bool timed = views.summaries && thread->life == ALIVE, matches;
 
-	if (timed && thread->out_ns)
-		gap_end_wait(thread, task, window, epoch, now_ns);
+	if (timed && thread->wait.start_ns)
+		missed_switch_in(thread, task, window, epoch, now_ns);
 	if (views.throttling)
 		throttle_mark(thread, task);
 	if (!timed)
 		return;
-	matches = target_matches(task);
+	matches = task_is_target(task);
 	times_end_run(thread, task, now_ns, epoch, matches);
 	thread_begin_wait(thread, task, state, now_ns);
 	if (views.states.enabled)
-		states_wait_begun(ctx, thread, task, matches);
-	if (views.offcpu.enabled && matches)
-		offcpu_wait_begun(ctx, thread, task);
+		states_switch_out(ctx, thread, task, matches);
+	if (views.offcpu.enabled && (matches || task_is_dependency(task)))
+		offcpu_switch_out(ctx, thread, task);
 }
 
-/* Times the part of @wait that was for a CPU. */
+/* Fills in @delay, the part of the wait that was for a CPU. */
 static __always_inline void end_queueing(struct thread *thread, struct task_struct *task,
-					 struct task_struct *prev, struct wait *wait, __u32 epoch,
-					 bool matches)
+					 struct task_struct *prev, struct run_delay *delay,
+					 __u32 epoch, bool matches)
 {
 	bool timed = thread_discount_sleep(thread, task);
 
-	*wait = wait_of(thread, task, wait->now_ns);
+	*delay = run_delay_of(thread, task, delay->now_ns);
 	/* The kernel counts no wait for a task preempted on its way to sleep. */
 	if (views.runq.enabled && timed && matches && epoch_is_open(epoch) &&
 	    task->sched_info.last_queued)
-		runq_wait_ended(task, prev, thread, wait, epoch, true);
-	thread->run_delay += wait->runnable_ns;
-	thread->seen_delay = thread->run_delay;
-	thread->seen_waits = task->sched_info.pcount + !!task->sched_info.last_queued;
+		runq_wait_ended(task, prev, thread, delay, epoch, true);
+	thread->queue.run_delay += delay->runnable_ns;
+	thread->runq.seen_delay = thread->queue.run_delay;
+	thread->runq.seen_waits = task->sched_info.pcount + !!task->sched_info.last_queued;
 	if (views.throttling)
-		thread->moved_ns = thread->moved_throttled_ns = 0;
+		thread->throttle.moved_ns = thread->throttle.moved_throttled_ns = 0;
 }
 
 static __always_inline void switch_in(void *ctx, struct thread *thread, struct task_struct *task,
 				      struct task_struct *prev, const struct window *window,
 				      __u32 epoch, __u64 now_ns)
 {
-	struct wait wait = { .now_ns = now_ns };
-	bool matches = target_matches(task);
+	struct run_delay delay = { .now_ns = now_ns };
+	bool matches = task_is_target(task);
 	__u64 offcpu_ns;
 
 	if (views.runq.enabled || views.throttling)
-		end_queueing(thread, task, prev, &wait, epoch, matches);
+		end_queueing(thread, task, prev, &delay, epoch, matches);
 	if (!views.summaries || thread->life != ALIVE)
 		return;
-	if (!thread->out_ns)
-		gap_begin_wait(thread, task, window, epoch, now_ns);
-	offcpu_ns = times_end_wait(thread, task, window, &wait, epoch, matches);
+	if (!thread->wait.start_ns)
+		missed_switch_out(thread, task, window, epoch, now_ns);
+	offcpu_ns = times_end_wait(thread, task, window, &delay, epoch, matches);
 	/* After the window, a wait that it closed on still needs its stack. */
-	if (offcpu_ns || thread->closed.open_wait == thread->out_ns)
-		offcpu_wait_ended(ctx, thread, task, wait_length(thread, window, now_ns),
-				  offcpu_ns);
-	if (views.states.locks && thread->open.states.open_lock.address)
-		states_lock_wait_ended(thread);
-	thread->out_ns = 0;
+	if (views.offcpu.enabled &&
+	    (offcpu_ns || thread->closed.open_wait == thread->wait.start_ns ||
+	     (!matches && epoch_is_open(epoch) && task_is_dependency(task))))
+		offcpu_switch_in(ctx, thread, task, window, &delay, offcpu_ns);
+	if (views.states.locks && thread->open.states.open_lock.object.type)
+		lock_wait_ended(thread, task);
+	if (views.history)
+		history_switch_in(thread, task, prev, &delay);
+	thread->wait.start_ns = 0;
 }
 
 static __always_inline void switch_threads(void *ctx, bool preempt, struct task_struct *prev,
@@ -100,11 +107,14 @@ static __always_inline void switch_threads(void *ctx, bool preempt, struct task_
 	if (!window)
 		return;
 	epoch = READ_ONCE(window->epoch);
-	now_ns = views.summaries ? switch_clock(task_rq(next), epoch) : 0;
+	/* A history has to put waits in order with events that go by the true clock. */
+	if (views.history && READ_ONCE(following))
+		now_ns = bpf_ktime_get_ns();
+	else
+		now_ns = views.summaries ? switch_clock(task_rq(next), epoch) : 0;
 	if (leaving)
-		switch_out(ctx, leaving, prev,
-			   switch_out_state(ctx, views.has_prev_state, preempt, prev), window,
-			   epoch, thread_time(leaving, now_ns));
+		switch_out(ctx, leaving, prev, switch_out_state(ctx, preempt, prev), window, epoch,
+			   thread_time(leaving, now_ns));
 	if (arriving)
 		switch_in(ctx, arriving, next, prev, window, epoch, thread_time(arriving, now_ns));
 }
@@ -120,8 +130,9 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
 	return 0;
 }
 
+/* Three ways into a thread that has just resumed, best first. At most one is loaded. */
 SEC("tp_btf/irq_work_entry")
-int on_doorbell(void *ctx)
+int on_self_ipi(void *ctx)
 {
 	return offcpu_resumed(ctx);
 }
@@ -146,8 +157,33 @@ int BPF_PROG(on_waking, struct task_struct *task)
 	struct thread *thread = thread_of(task);
 
 	if (window && epoch_is_open(window->epoch) && thread && thread->life == ALIVE &&
-	    target_matches(task))
-		offcpu_waking(ctx, thread, task, window);
+	    task_is_target(task))
+		offcpu_waking(ctx, thread, window);
+	return 0;
+}
+
+/* These three are attached only while asp-why is following. */
+SEC("tp_btf/sched_waking")
+int BPF_PROG(note_waker, struct task_struct *task)
+{
+	struct thread *thread = thread_of(task);
+
+	if (thread)
+		history_waking(ctx, thread);
+	return 0;
+}
+
+SEC("tp_btf/hrtimer_expire_entry")
+int on_timer_entry(void *ctx)
+{
+	history_note_hrtimer(true);
+	return 0;
+}
+
+SEC("tp_btf/hrtimer_expire_exit")
+int on_timer_exit(void *ctx)
+{
+	history_note_hrtimer(false);
 	return 0;
 }
 
@@ -182,68 +218,77 @@ int BPF_PROG(on_migrate, struct task_struct *task, int cpu)
 	struct thread *thread = thread_of(task);
 	__u32 epoch = window_epoch();
 	struct cfs_rq *destination;
-	struct wait wait;
+	struct run_delay delay;
 
 	if (!thread)
 		return 0;
 	if (task_is_delayed(task)) {
-		thread->moved_asleep_ns = task_rq(task)->clock;
+		thread->queue.moved_asleep_ns = task_rq(task)->clock;
 		return 0;
 	}
 	thread_discount_sleep(thread, task);
 	if (!views.throttling)
 		return 0;
-	wait = wait_of(thread, task, views.summaries ? bpf_ktime_get_ns() : 0);
-	if (wait.runnable_ns <= thread->moved_ns)
+	delay = run_delay_of(thread, task, views.summaries ? bpf_ktime_get_ns() : 0);
+	if (delay.runnable_ns <= thread->throttle.moved_ns)
 		return 0;
-	if (views.runq.blame && epoch && target_matches(task))
-		blame_wait(task, thread, &wait, epoch, false);
-	thread->moved_ns = wait.runnable_ns;
-	thread->moved_throttled_ns = wait.throttled_ns;
+	if (views.runq.blame && epoch && task_is_target(task))
+		blame_wait(task, thread, &delay, epoch, false);
+	thread->throttle.moved_ns = delay.runnable_ns;
+	thread->throttle.moved_throttled_ns = delay.throttled_ns;
 	destination = task_cfs_rq_on(task, cpu);
-	thread->throttle_queue = (__u64)destination;
-	thread->throttle_base_ns = destination ? cfs_rq_throttled_ns(destination) : 0;
+	thread->throttle.cfs_rq = (__u64)destination;
+	thread->throttle.base_ns = destination ? cfs_rq_throttled_ns(destination) : 0;
 	return 0;
 }
 
+static __always_inline void thread_take_id(struct thread *thread, struct task_struct *task)
+{
+	thread->wait.tid = task_tid(task);
+	barrier();
+	thread->wait.thread = thread->since_ns ^ (__u64)task->pid << 42;
+}
+
 /* Returns the record if it is new. */
-static __always_inline struct thread *enroll(struct task_struct *task)
+static __always_inline struct thread *thread_create(struct task_struct *task)
 {
 	const struct window *window = window_get();
 	struct thread *thread;
 
-	if (!window || !task_tid(task) || task->flags & PF_EXITING || !target_names(task))
+	if (!window || !task_tid(task) || task->flags & PF_EXITING)
+		return NULL;
+	if (target_names(task))
+		tid_filter_add(task);
+	else if (!views.history)
 		return NULL;
 	thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (!thread)
 		count_lost(LOST_NO_STORAGE);
-	if (!thread || thread->id)
+	if (!thread || thread->wait.thread)
 		return NULL;
-	thread->dice = bpf_get_prandom_u32();
+	thread->offcpu.random = bpf_get_prandom_u32();
 	thread->epoch = READ_ONCE(window->epoch);
 	thread->since_ns = bpf_ktime_get_ns();
 	thread->runtime_mark_ns = task->se.sum_exec_runtime;
-	thread->seen_delay = thread->run_delay = task_run_delay(task);
-	thread->seen_waits = task->sched_info.pcount;
+	thread->runq.seen_delay = thread->queue.run_delay = task_run_delay(task);
+	thread->runq.seen_waits = task->sched_info.pcount;
 	if (views.states.enabled)
 		states_mark(thread, task);
-	sieve_add(task);
-	barrier();
-	thread->id = thread->since_ns ^ (__u64)task->pid << 42;
+	thread_take_id(thread, task);
 	return thread;
 }
 
 SEC("iter/task")
-int enroll_all(struct bpf_iter__task *ctx)
+int init_threads(struct bpf_iter__task *ctx)
 {
 	struct task_struct *task = ctx->task;
-	struct thread *thread = task ? enroll(task) : NULL;
+	struct thread *thread = task ? thread_create(task) : NULL;
 
 	if (!thread)
 		return 0;
 	if (views.throttling)
 		throttle_mark(thread, task);
-	if (!task_is_on_cpu(task) && !thread->out_ns) {
+	if (!task_is_on_cpu(task) && !thread->wait.start_ns) {
 		thread_begin_wait(thread, task, task->__state, thread->since_ns);
 		if (views.states.enabled)
 			states_wait_found(thread, task);
@@ -251,14 +296,19 @@ int enroll_all(struct bpf_iter__task *ctx)
 	return 0;
 }
 
-/* Its wait for a first turn is in no class: it has no stack of its own yet. */
+/* Its wait for a first turn is not for the off-CPU view: it has no stack of its own yet. */
 SEC("tp_btf/task_newtask")
 int BPF_PROG(on_new, struct task_struct *task)
 {
-	struct thread *thread = enroll(task);
+	struct thread *thread = thread_create(task);
 
-	if (thread)
-		thread->out_ns = thread->since_ns;
+	if (!thread)
+		return 0;
+	thread->wait.start_ns = thread->since_ns;
+	if (views.states.enabled)
+		thread->wait.reason = WAIT_PREEMPTED;
+	if (views.history)
+		history_birth(thread);
 	return 0;
 }
 
@@ -266,7 +316,51 @@ int BPF_PROG(on_new, struct task_struct *task)
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(on_exec, struct task_struct *task)
 {
-	enroll(task);
+	thread_create(task);
+	return 0;
+}
+
+/* Sends the current task's times so far, and leaves it EXITING. */
+static __always_inline void send_last_times(struct thread *thread, struct task_struct *task,
+					    const struct window *window)
+{
+	__u32 epoch;
+
+	/* Newer kernels can preempt the caller. */
+	WRITE_ONCE(thread->life, EXITING);
+	barrier();
+	epoch = READ_ONCE(window->epoch);
+	if (views.states.counters)
+		counters_charge(task);
+	/* If its last switch in was missed, no switch out will come to show that. */
+	if (thread->wait.start_ns)
+		missed_switch_in(thread, task, window, epoch, bpf_ktime_get_ns());
+	times_advance(thread, task, &(struct run_delay){ .now_ns = bpf_ktime_get_ns() }, epoch);
+	summary_send(thread, task, &thread->closed, epoch_before(epoch));
+	summary_send(thread, task, &thread->open, epoch);
+	barrier();
+}
+
+/*
+ * A thread that calls exec takes over its leader's TID, which has times of its own until then. So
+ * it ends under its old TID and starts afresh. This fires just after, while it has its old name.
+ */
+SEC("tp_btf/task_rename")
+int BPF_PROG(on_rename, struct task_struct *task)
+{
+	const struct window *window = window_get();
+	struct thread *thread = thread_of(task);
+
+	if (!window || !thread || thread->life != ALIVE || thread->wait.tid == task_tid(task) ||
+	    task != bpf_get_current_task_btf())
+		return 0;
+	send_last_times(thread, task, window);
+	thread->open = thread->closed = (struct thread_times){};
+	if (views.states.enabled)
+		states_mark(thread, task);
+	thread_take_id(thread, task);
+	barrier();
+	thread->life = ALIVE;
 	return 0;
 }
 
@@ -276,23 +370,10 @@ int BPF_PROG(on_exit, struct task_struct *task)
 {
 	const struct window *window = window_get();
 	struct thread *thread = thread_of(task);
-	__u32 epoch;
 
 	if (!window || !thread)
 		return 0;
-	/* Newer kernels can preempt this program. */
-	WRITE_ONCE(thread->life, EXITING);
-	barrier();
-	epoch = READ_ONCE(window->epoch);
-	if (views.states.counters)
-		counters_charge(task);
-	/* If its last switch in was missed, no switch out will come to show that. */
-	if (thread->out_ns)
-		gap_end_wait(thread, task, window, epoch, bpf_ktime_get_ns());
-	times_advance(thread, task, &(struct wait){ .now_ns = bpf_ktime_get_ns() }, epoch);
-	summary_send(thread, task, &thread->closed, epoch_before(epoch));
-	summary_send(thread, task, &thread->open, epoch);
-	barrier();
+	send_last_times(thread, task, window);
 	thread->life = EXITED;
 	return 0;
 }

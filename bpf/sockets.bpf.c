@@ -2,17 +2,20 @@
 /*
  * A socket does not record its process. Those opened during the trace get their owner in
  * listen() and connect(), or from their listener; older ones from a scan of all open files.
+ * Further scans follow the listeners that change hands, and find new Unix listeners, which pass
+ * no tracepoint.
  */
-#include "sockets.bpf.h"
+#include "sockets_listeners.bpf.h"
+
+/* How far a process that has just become the target is searched. Scans find the rest. */
+#define MAX_DESCRIPTORS 256
 
 const volatile bool track_connections;
-const volatile bool report_listeners;
+const volatile bool track_unix;
 
-__u32 scan; /* the first finds the old sockets; later ones follow listeners that changed hands */
-__u64 listener_changes;
+__u32 scan;
+bool scan_connections;
 struct listener_state described;
-
-RING(256 << 10) closed_listeners SEC(".maps");
 
 /* The last scan in which a thread of a process was the target. Threads share their sockets. */
 struct {
@@ -26,7 +29,8 @@ static __always_inline bool process_is_wanted(struct task_struct *task)
 {
 	const __u32 *seen;
 
-	if (target_is_everything())
+	/* It may be newer than the scan's list. */
+	if (target_wants(task))
 		return true;
 	seen = bpf_map_lookup_elem(&wanted_processes, &(pid_t){ task->tgid });
 	return seen && *seen == scan;
@@ -35,10 +39,7 @@ static __always_inline bool process_is_wanted(struct task_struct *task)
 static __always_inline void set_owner(struct socket_info *info, struct task_struct *task,
 				      bool wanted)
 {
-	struct task_struct *process = task->group_leader;
-
-	task_key_fill(&info->owner.key, process, (target.by | BY_PID) & ~(BY_TID | BY_CPU));
-	task_label_fill(&info->owner.label, process, BY_PID);
+	owner_fill(&info->owner, task);
 	info->wanted = wanted;
 }
 
@@ -49,17 +50,18 @@ static __always_inline __u8 claim_of(struct task_struct *task, bool wanted)
 	return task_pid(task) == 1 ? CLAIM_INIT : CLAIM_HOLDER;
 }
 
-/* Of equal claims the first stands, which is that of the lowest PID: as a rule, the parent. */
-static __always_inline void claim_socket(struct socket_info *info, struct task_struct *task)
+/* Of a scan's equal claims the first stands, which is the lowest PID's: as a rule, the parent. */
+static __always_inline bool claim_socket(struct socket_info *info, struct task_struct *task)
 {
 	bool wanted = process_is_wanted(task);
 	__u8 claim = claim_of(task, wanted);
 
-	if (claim < info->claim || (claim == info->claim && info->scan == scan))
-		return;
+	if (info->scan == scan && claim <= info->claim)
+		return false;
 	set_owner(info, task, wanted);
 	info->claim = claim;
 	info->scan = scan;
+	return true;
 }
 
 static __always_inline void open_socket(struct socket_info *info)
@@ -71,60 +73,6 @@ static __always_inline void open_socket(struct socket_info *info)
 	info->scan = scan;
 }
 
-static __always_inline struct socket_info *listener_get(const struct sock *sk)
-{
-	struct socket_info *info = bpf_map_lookup_elem(&asp_listeners, &sk);
-
-	if (info)
-		return info;
-	info = tally_get(&asp_listeners, &sk);
-	if (!info)
-		return NULL;
-	info->listener = (__u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32();
-	info->role = ROLE_SERVER;
-	info->netns = socket_netns(sk);
-	info->port = socket_port(sk);
-	info->owner.key.uid = BPF_CORE_READ(sk, sk_uid.val);
-	info->wanted = target_is_everything();
-	return info;
-}
-
-/* A socket that was never bound has no port until listen() returns; the next scan adds it. */
-static __always_inline void publish_port(const struct sock *sk, struct socket_info *info)
-{
-	struct endpoint endpoint;
-	struct served_port *port;
-
-	socket_endpoint(&endpoint, sk);
-	port = endpoint.port ? tally_get(&asp_ports, &endpoint) : NULL;
-	if (!port)
-		return;
-	if (!info->published)
-		__sync_fetch_and_add(&port->listeners, 1);
-	info->published = true;
-	if (!port->first.listener || port->first.listener == info->listener)
-		port->first = *info;
-}
-
-static __always_inline void withdraw_port(const struct sock *sk, const struct socket_info *info)
-{
-	struct endpoint endpoint;
-	struct served_port *port;
-
-	socket_endpoint(&endpoint, sk);
-	port = info->published ? bpf_map_lookup_elem(&asp_ports, &endpoint) : NULL;
-	if (!port)
-		return;
-	__sync_fetch_and_add(&port->listeners, -1);
-	if (READ_ONCE(port->listeners) <= 0) {
-		bpf_map_delete_elem(&asp_ports, &endpoint);
-	} else if (port->first.listener == info->listener) {
-		/* Its owner stands in for the others until a scan finds one of them. */
-		port->first.listener = 0;
-		__sync_fetch_and_add(&listener_changes, 1);
-	}
-}
-
 /* A listen() that finds the port taken has been through TCP_LISTEN too, but was never hashed. */
 static __always_inline bool ever_listened(const struct sock *sk)
 {
@@ -133,56 +81,31 @@ static __always_inline bool ever_listened(const struct sock *sk)
 	return flags >> bpf_core_enum_value(enum sock_flags, SOCK_RCU_FREE) & 1;
 }
 
-static __always_inline void describe(struct listener_state *state, const struct sock *sk,
-				     const struct socket_info *info)
-{
-	*state = (struct listener_state){
-		.id = info->listener,
-		.owner = info->owner,
-		.wanted = info->wanted,
-		.ifindex = BPF_CORE_READ(sk, __sk_common.skc_bound_dev_if),
-		.backlog = BPF_CORE_READ(sk, sk_max_ack_backlog),
-		.somaxconn = BPF_CORE_READ(sk, __sk_common.skc_net.net, core.sysctl_somaxconn),
-		.depth = BPF_CORE_READ(sk, sk_ack_backlog),
-		.drops = BPF_CORE_READ(sk, sk_drops.counter) - info->earlier_drops,
-	};
-	socket_endpoint(&state->endpoint, sk);
-	state->takes_ipv6 = !address_is_ipv4(&state->endpoint.address);
-	state->takes_ipv4 =
-		!state->takes_ipv6 || !BPF_CORE_READ_BITFIELD_PROBED(sk, __sk_common.skc_ipv6only);
-}
-
 static __always_inline void listener_opened(const struct sock *sk)
 {
-	struct socket_info *info;
+	struct tracked_listener *listener;
 
 	bpf_map_delete_elem(&asp_listeners, &sk);
-	info = listener_get(sk);
-	if (!info)
+	listener = listener_get(sk);
+	if (!listener)
 		return;
-	open_socket(info);
-	info->earlier_drops = BPF_CORE_READ(sk, sk_drops.counter);
-	publish_port(sk, info);
+	open_socket(&listener->info);
+	listener->earlier_drops = BPF_CORE_READ(sk, sk_drops.counter);
+	publish_port(sk, listener);
 	__sync_fetch_and_add(&listener_changes, 1);
 }
 
 static __always_inline void listener_closed(const struct sock *sk)
 {
-	const struct socket_info *info = bpf_map_lookup_elem(&asp_listeners, &sk);
-	const struct window *window = window_get();
-	struct listener_state *state = NULL;
+	struct tracked_listener *listener = bpf_map_lookup_elem(&asp_listeners, &sk);
 
-	if (!info || !window)
+	if (!listener)
 		return;
-	if (report_listeners && ever_listened(sk))
-		state = ring_reserve(&closed_listeners, sizeof(*state));
-	if (state) {
-		describe(state, sk, info);
-		state->closed = true;
-		state->epoch = READ_ONCE(window->epoch);
-		ring_submit(&closed_listeners, state);
+	if (ever_listened(sk)) {
+		describe(sk, listener);
+		report_closed(listener);
 	}
-	withdraw_port(sk, info);
+	withdraw_port(sk, listener);
 	bpf_map_delete_elem(&asp_listeners, &sk);
 }
 
@@ -205,6 +128,8 @@ static __always_inline void connection_made(const struct sock *sk)
 		return;
 	if (listener) {
 		*info = *listener;
+		/* A socket that was never bound had no port yet when it was recorded. */
+		info->port = info->port ?: socket_port(sk);
 		return;
 	}
 	*info = (struct socket_info){ .role = ROLE_CLIENT, .wanted = target_is_everything() };
@@ -237,26 +162,39 @@ int find_wanted(struct bpf_iter__task *ctx)
 	return 0;
 }
 
-/* With no @task, the owner stays as it is. */
-static __always_inline void claim_listener(const struct sock *sk, struct task_struct *task)
-{
-	struct socket_info *info = sk ? listener_get(sk) : NULL;
-
-	if (!info)
-		return;
-	if (task)
-		claim_socket(info, task);
-	publish_port(sk, info);
-}
-
 /* Go listens with MPTCP by default. Connections arrive at a TCP socket that no file refers to. */
-static __always_inline const struct sock *mptcp_listener(const struct sock *sk)
+static __always_inline const struct sock *listening_socket(const struct sock *sk)
 {
 	const struct mptcp_sock *mptcp = (const void *)sk;
 
-	if (!bpf_core_type_exists(struct mptcp_sock) || sk->sk_protocol != IPPROTO_MPTCP)
-		return NULL;
-	return BPF_CORE_READ(mptcp, first);
+	if (bpf_core_type_exists(struct mptcp_sock) &&
+	    BPF_CORE_READ(sk, sk_protocol) == IPPROTO_MPTCP)
+		return BPF_CORE_READ(mptcp, first);
+	return sk;
+}
+
+static __always_inline void forget_if_closed(const struct sock *sk)
+{
+	struct tracked_listener *listener = bpf_map_lookup_elem(&asp_listeners, &sk);
+
+	if (!listener || listener->info.is_tcp || still_listens(sk, listener))
+		return;
+	report_closed(listener);
+	withdraw_port(sk, listener);
+	bpf_map_delete_elem(&asp_listeners, &sk);
+}
+
+static __always_inline void claim_listener(const struct sock *sk, struct task_struct *task,
+					   struct file *file, __u32 fd)
+{
+	struct tracked_listener *listener;
+
+	if (!sk)
+		return;
+	forget_if_closed(sk);
+	listener = listener_get(sk);
+	if (listener && claim_socket(&listener->best_claim, task))
+		listener->descriptor = (struct descriptor){ .task = task, .file = file, .fd = fd };
 }
 
 SEC("iter/task_file")
@@ -264,20 +202,24 @@ int find_holders(struct bpf_iter__task_file *ctx)
 {
 	struct task_struct *task = ctx->task;
 	struct file *file = ctx->file;
+	__u32 fd = READ_ONCE(ctx->fd); /* later, clang would add to ctx, which is not allowed */
 	struct socket *socket = task && file ? bpf_sock_from_file(file) : NULL;
 	const struct sock *sk = socket ? socket->sk : NULL;
 	struct socket_info *info;
+	bool is_tcp, is_mptcp;
 	__u32 family, state;
 
-	if (!sk || sk->sk_type != SOCK_STREAM)
+	if (!sk)
 		return 0;
 	family = sk->__sk_common.skc_family;
 	state = sk->__sk_common.skc_state;
-	if ((family != AF_INET && family != AF_INET6) || state == TCP_CLOSE)
+	if (family != AF_INET && family != AF_INET6 && (family != AF_UNIX || !track_unix))
 		return 0;
-	if (state == TCP_LISTEN) {
-		claim_listener(sk->sk_protocol == IPPROTO_TCP ? sk : mptcp_listener(sk), task);
-	} else if (track_connections && scan == 1 && sk->sk_protocol == IPPROTO_TCP) {
+	is_tcp = sk->sk_type == SOCK_STREAM && sk->sk_protocol == IPPROTO_TCP;
+	is_mptcp = sk->sk_protocol == IPPROTO_MPTCP;
+	if (state == TCP_LISTEN && (is_tcp || is_mptcp || family == AF_UNIX)) {
+		claim_listener(listening_socket(sk), task, file, fd);
+	} else if (scan_connections && is_tcp && state != TCP_CLOSE) {
 		info = tally_get(&asp_old_sockets, &(__u64){ (__u64)sk });
 		if (info)
 			claim_socket(info, task);
@@ -289,21 +231,201 @@ int find_holders(struct bpf_iter__task_file *ctx)
 SEC("iter/tcp")
 int find_unheld(struct bpf_iter__tcp *ctx)
 {
-	const struct sock_common *sk = ctx->sk_common;
+	const struct sock *sk = (const void *)ctx->sk_common;
+	struct tracked_listener *listener;
 
-	if (sk && sk->skc_state == TCP_LISTEN)
-		claim_listener((const struct sock *)sk, NULL);
+	if (!sk || BPF_CORE_READ(sk, __sk_common.skc_state) != TCP_LISTEN)
+		return 0;
+	listener = listener_get(sk);
+	if (listener)
+		publish_port(sk, listener);
 	return 0;
 }
 
-/* Never attached: asp runs it for each listener. Returns whether it has filled in described. */
+/* Gives @heir the current task's descriptor @fd, if that is a listener from outside the target. */
+__noinline int inherit_descriptor(__u32 fd, const struct socket_info *heir)
+{
+	struct file *file = task_file(bpf_get_current_task_btf(), fd);
+	const struct socket_info *listener;
+	const struct socket *socket;
+	const struct sock *sk;
+
+	socket = file ? BPF_CORE_READ(file, private_data) : NULL;
+	if (!socket || BPF_CORE_READ(socket, file) != file)
+		return 0;
+	sk = listening_socket(BPF_CORE_READ(socket, sk));
+	listener = listener_by_address((__u64)sk);
+	if (listener && !listener->wanted && listener->is_tcp) {
+		set_listener_owner((__u64)sk, heir);
+		__sync_fetch_and_add(&listener_changes, 1);
+	}
+	return 0;
+}
+
+/* A server that starts with its listener open may be serving before the next scan. */
+static __always_inline void inherit_listeners(struct socket_info *heir, struct task_struct *task)
+{
+	heir->claim = CLAIM_TARGET;
+	heir->scan = scan;
+	for (__u32 fd = 0; fd < MAX_DESCRIPTORS && fd < task->files->fdt->max_fds; fd++)
+		inherit_descriptor(fd, heir);
+}
+
+/* For --comm. It fires before the task has its new name, and for an exec too. */
+SEC("tp_btf/task_rename")
+int BPF_PROG(on_rename, struct task_struct *task, const char *comm)
+{
+	struct socket_info heir = {};
+	struct task_label name = {};
+
+	bpf_probe_read_kernel_str(name.comm, sizeof(name.comm), comm);
+	if (!comm_is_target(name.comm) || task != bpf_get_current_task_btf() ||
+	    task != task->group_leader || !target_names(task) ||
+	    (target.cgroup_id && !task_in_target_cgroup(task)))
+		return 0;
+	set_owner(&heir, task, true);
+	heir.owner.label = name;
+	if (target.by & BY_COMM && !task_is_outsider(task))
+		__builtin_memcpy(heir.owner.key.comm, name.comm, sizeof(name.comm));
+	inherit_listeners(&heir, task);
+	return 0;
+}
+
+/* For --cgroup and -- COMMAND. */
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(on_exec, struct task_struct *task)
+{
+	struct socket_info heir = {};
+
+	if (!target_wants(task))
+		return 0;
+	set_owner(&heir, task, true);
+	inherit_listeners(&heir, task);
+	return 0;
+}
+
+struct file___with_ref {
+	struct {
+		atomic64_t refcnt;
+	} f_ref;
+} __attribute__((preserve_access_index));
+
+static __always_inline __u64 file_refs(const struct file *file)
+{
+	const struct file___with_ref *newer = (const void *)file;
+
+	if (bpf_core_field_exists(newer->f_ref))
+		return BPF_CORE_READ(newer, f_ref.refcnt.counter);
+	return BPF_CORE_READ(file, f_count.counter);
+}
+
+/* Whether its owner has closed it or ended, or one more process may have it open. */
+static __always_inline bool may_have_moved(struct descriptor *descriptor)
+{
+	struct task_struct *task = descriptor->task;
+	__u64 refs, earlier_refs = descriptor->file_refs;
+	struct file *file;
+
+	if (!task)
+		return false;
+	bpf_probe_read_kernel(&file, sizeof(void *),
+			      BPF_CORE_READ(task, files, fdt, fd) + descriptor->fd);
+	if (file != descriptor->file) {
+		descriptor->task = NULL;
+		return true;
+	}
+	/* One more, to keep 0 for none seen: newer kernels count from it. */
+	refs = file_refs(file) + 1;
+	descriptor->file_refs = max(refs, earlier_refs);
+	return earlier_refs && refs > earlier_refs;
+}
+
+/* Sent by SCM_RIGHTS and not yet received, no process has it. Scans look out for it a few times. */
+static __always_inline bool is_in_flight(const struct tracked_listener *listener)
+{
+	__u32 found = listener->best_claim.scan;
+
+	return found && found != scan && scan - found <= 3;
+}
+
+/* Those of the last scan. To walk the hash is to read all its buckets, too slow to do often. */
+static __u64 listed[MAX_LISTENERS];
+static __u32 nr_listed;
+
+static long list_listener(void *map, const __u64 *address, void *listener, void *ctx)
+{
+	__u32 index = nr_listed;
+
+	if (index >= MAX_LISTENERS)
+		return 1;
+	listed[index] = *address;
+	nr_listed = index + 1;
+	return 0;
+}
+
+/* asp runs the remaining programs itself: this one after each scan. */
+SEC("raw_tp")
+int list_listeners(void *ctx)
+{
+	nr_listed = 0;
+	bpf_for_each_map_elem(&asp_listeners, list_listener, NULL, 0);
+	return 0;
+}
+
+static long review_listener(__u32 index, void *ctx)
+{
+	__u64 address = listed[index % MAX_LISTENERS];
+	struct tracked_listener *listener = bpf_map_lookup_elem(&asp_listeners, &address);
+	const struct sock *sk = (const void *)address;
+
+	if (!listener)
+		return 0;
+	if (!still_listens(sk, listener)) {
+		forget_if_closed(sk);
+		return 0;
+	}
+	/* An owner that it has got since the scan began is better than what the scan found. */
+	if (listener->best_claim.scan == scan && listener->info.scan != scan)
+		set_listener_owner(address, &listener->best_claim);
+	if (may_have_moved(&listener->descriptor) || is_in_flight(listener))
+		__sync_fetch_and_add(&listener_changes, 1);
+	if (report_listeners)
+		sample_queue(sk, listener);
+	return 0;
+}
+
+/* After that, and ten times a second. */
+SEC("raw_tp")
+int review_listeners(void *ctx)
+{
+	bpf_loop(nr_listed, review_listener, NULL, 0);
+	return 0;
+}
+
+static long forget_if_gone(void *map, const __u64 *address, struct socket_info *info, void *ctx)
+{
+	if (info->scan != scan)
+		bpf_map_delete_elem(&asp_old_sockets, address);
+	return 0;
+}
+
+/* After a scan of the connections, which began when there had been @count handovers. */
+SEC("raw_tp")
+int BPF_PROG(publish_handovers, __u32 count)
+{
+	bpf_for_each_map_elem(&asp_old_sockets, forget_if_gone, NULL, 0);
+	return bpf_map_update_elem(&asp_handovers, &(__u32){ 0 }, &count, BPF_ANY);
+}
+
+/* For each listener, as an interval ends. Returns whether it has filled in described. */
 SEC("raw_tp")
 int BPF_PROG(describe_listener, const struct sock *sk)
 {
-	const struct socket_info *info = bpf_map_lookup_elem(&asp_listeners, &sk);
+	struct tracked_listener *listener = bpf_map_lookup_elem(&asp_listeners, &sk);
 
-	if (!info || BPF_CORE_READ(sk, __sk_common.skc_state) != TCP_LISTEN)
+	if (!listener || !still_listens(sk, listener))
 		return false;
-	describe(&described, sk, info);
+	describe(sk, listener);
+	take_state(&described, listener);
 	return true;
 }

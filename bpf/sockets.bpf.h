@@ -9,6 +9,7 @@
 
 #include <bpf/bpf_endian.h>
 
+#define AF_UNIX 1
 #define AF_INET 2
 #define AF_INET6 10
 
@@ -24,11 +25,46 @@ struct served_port {
 	__s64 listeners;
 };
 
+/* Where a scan found a listener open. The pointers are for probe reads, and may be stale. */
+struct descriptor {
+	struct task_struct *task;
+	struct file *file;
+	__u64 file_refs; /* the most that have been seen */
+	__u32 fd;
+};
+
+/* All but info are for sockets.bpf.c alone. */
+struct tracked_listener {
+	struct socket_info info;
+	struct socket_info best_claim; /* of the latest scan; it counts once that scan is over */
+	struct descriptor descriptor;
+	struct listener_state state;
+	__u64 nonempty_since_ns;
+	__u32 earlier_drops; /* a socket that is shut down and listens again keeps its counter */
+	bool published;      /* it counts among its port's listeners */
+};
+
 /* Both by the socket's address: new kernels keep an iterator away from a socket's storage. */
-GROWING_HASH(__u64, struct socket_info, MAX_LISTENERS) asp_listeners SEC(".maps");
+GROWING_HASH(__u64, struct tracked_listener, MAX_LISTENERS) asp_listeners SEC(".maps");
 GROWING_HASH(__u64, struct socket_info, 1) asp_old_sockets SEC(".maps");
 /* The listeners again, for when there is only an address to go by. */
 GROWING_HASH(struct endpoint, struct served_port, MAX_LISTENERS) asp_ports SEC(".maps");
+
+/* How many times a listener had changed hands when asp_old_sockets was last filled. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u32);
+} asp_handovers SEC(".maps");
+
+static __always_inline void owner_fill(struct owner *owner, struct task_struct *task)
+{
+	struct task_struct *process = task->group_leader;
+
+	task_key_fill(&owner->key, process, (target.by | BY_PID) & ~(BY_TID | BY_CPU));
+	task_label_fill(&owner->label, process, BY_PID);
+}
 
 static __always_inline struct ip_address ipv4_address(__be32 address)
 {
@@ -84,6 +120,25 @@ static __always_inline void socket_endpoint(struct endpoint *endpoint, const str
 	endpoint->port = socket_port(sk);
 }
 
+/* 0 unless a process has it open. */
+static __always_inline __u64 socket_inode(const struct sock *sk)
+{
+	return BPF_CORE_READ(sk, sk_socket, file, f_inode, i_ino);
+}
+
+/* A Unix listener's key in asp_ports. Its connections share its very @name, in any namespace. */
+static __always_inline struct endpoint unix_endpoint(const struct unix_address *name)
+{
+	return (struct endpoint){ .address.words = { (__u64)name, (__u64)name >> 32 } };
+}
+
+static __always_inline const struct socket_info *listener_by_address(__u64 address)
+{
+	const struct tracked_listener *listener = bpf_map_lookup_elem(&asp_listeners, &address);
+
+	return listener ? &listener->info : NULL;
+}
+
 /* The listener that takes connections to @endpoint, which is overwritten. */
 static __always_inline const struct socket_info *listener_at(struct endpoint *endpoint)
 {
@@ -109,7 +164,7 @@ static __always_inline const struct socket_info *listener_of(const struct sock *
 	const struct tcp_sock *tcp = (const void *)sk;
 	__u64 original = (__u64)BPF_CORE_READ(tcp, tsq_node.next) -
 			 bpf_core_field_offset(struct tcp_sock, tsq_node);
-	const struct socket_info *listener = bpf_map_lookup_elem(&asp_listeners, &original);
+	const struct socket_info *listener = listener_by_address(original);
 	struct endpoint endpoint;
 
 	if (listener)
@@ -153,13 +208,36 @@ static __always_inline void socket_adopt(struct socket_info *info, const struct 
 	/* In a SO_REUSEPORT group, the connection may have come through any member. */
 	if (!listener || (held && BPF_CORE_READ_BITFIELD_PROBED(sk, __sk_common.skc_reuseport)))
 		return;
-	info->wanted |= listener->wanted;
+	info->listener_address = listener->listener_address;
+	/* After a handover, a connection that the old owner has kept is not the new one's. */
+	if (!held || !listener->handovers)
+		info->wanted |= listener->wanted;
 	if (!held)
 		info->owner = listener->owner;
 }
 
-/* What is known of the TCP connection @sk, or NULL if its owner is not the target. */
-static __always_inline struct socket_info *socket_traced(const struct sock *sk)
+/*
+ * A connection whose listener has changed hands goes to the process that has it open, or if it was
+ * still queued, to the listener's new owner.
+ */
+static __always_inline void socket_follow(struct socket_info *info, const struct sock *sk)
+{
+	const __u32 *handovers = bpf_map_lookup_elem(&asp_handovers, &(__u32){ 0 });
+	const struct socket_info *listener, *heir;
+
+	if (!handovers || info->handovers >= *handovers)
+		return;
+	listener = listener_by_address(info->listener_address);
+	if (listener && listener->port == info->port && listener->handovers > info->handovers) {
+		heir = bpf_map_lookup_elem(&asp_old_sockets, &sk) ?: listener;
+		info->owner = heir->owner;
+		info->wanted = heir->wanted || (info->wanted && listener->wanted);
+	}
+	info->handovers = *handovers;
+}
+
+/* What is known of the TCP connection @sk, whoever owns it. */
+static __always_inline struct socket_info *socket_known(const struct sock *sk)
 {
 	struct socket_info *info = socket_info_create(sk);
 
@@ -167,15 +245,28 @@ static __always_inline struct socket_info *socket_traced(const struct sock *sk)
 		return NULL;
 	if (info->role == ROLE_UNKNOWN)
 		socket_adopt(info, sk);
-	return info->wanted ? info : NULL;
+	socket_follow(info, sk);
+	return info;
+}
+
+/* The same, or NULL if its owner is not the target. */
+static __always_inline struct socket_info *socket_traced(const struct sock *sk)
+{
+	struct socket_info *info = socket_known(sk);
+
+	return info && info->wanted ? info : NULL;
 }
 
 /* For a socket of any kind or state. Leaves nothing on it, and does not apply the target. */
 static __always_inline const struct socket_info *socket_lookup(const struct sock *sk)
 {
 	__u64 address = (__u64)sk;
+	struct socket_info *info;
 
 	if (sk->__sk_common.skc_state == TCP_LISTEN)
-		return bpf_map_lookup_elem(&asp_listeners, &address);
-	return socket_info_peek(sk) ?: bpf_map_lookup_elem(&asp_old_sockets, &address);
+		return listener_by_address(address);
+	info = socket_info_peek(sk);
+	if (info)
+		socket_follow(info, sk);
+	return info ?: bpf_map_lookup_elem(&asp_old_sockets, &address);
 }

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: (MIT OR GPL-2.0-only)
 /* Counts and times system calls as they return, which is when strace -c counts them. */
-#include "crowd.bpf.h"
+#include "short_lived.bpf.h"
 #include "growing_hash.bpf.h"
 #include "hist.bpf.h"
 #include "local_rows.bpf.h"
 #include "regs.bpf.h"
+#include "ring.bpf.h"
 #include "syscalls.h"
 
 #define TASK_ASLEEP 0x3 /* TASK_INTERRUPTIBLE | TASK_UNINTERRUPTIBLE */
@@ -34,7 +35,7 @@ struct {
 
 PERCPU_TALLY(syscalls_local) local_rows SEC(".maps");
 GROWING_HASH(struct syscalls_key, struct syscalls_row, 1) shared_rows SEC(".maps");
-RING(4 << 20) overflow SEC(".maps");
+RING() overflow SEC(".maps");
 
 static __always_inline __u32 call_of(struct task_struct *task, struct pt_regs *regs, __u32 number)
 {
@@ -74,7 +75,7 @@ static __always_inline void describe(struct syscalls_call *call, struct task_str
 	task_label_fill(&call->label, task, settings.by);
 	if (settings.by & BY_PID)
 		call->key.task.pid = caller ? caller->pid : task_pid(task);
-	task_key_join_crowd(&call->key.task, task);
+	task_key_group_by_name(&call->key.task, task);
 }
 
 /* A call older than the window is clipped to it. */
@@ -140,7 +141,7 @@ static __always_inline void add_to_shared(const struct syscalls_call *call)
 	if (!record)
 		return;
 	*record = *call;
-	ring_submit(&overflow, record);
+	ring_submit(record);
 }
 
 static __always_inline void count_exit(struct task_struct *task, __u32 number)

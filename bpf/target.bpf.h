@@ -44,6 +44,12 @@ static __always_inline __u32 task_pid(struct task_struct *task)
 	return pid_in_namespace(task->group_leader->thread_pid, target.pidns, target.pidns_level);
 }
 
+/* Not the idle task, which is everyone's, nor one that is being reaped and has no PID anywhere. */
+static __always_inline bool task_is_outsider(struct task_struct *task)
+{
+	return target.pidns_level && task->pid && task->thread_pid && !task_tid(task);
+}
+
 static __always_inline struct pid_namespace *task_pid_namespace(struct task_struct *task)
 {
 	struct pid *pid = BPF_CORE_READ(task, thread_pid);
@@ -143,13 +149,13 @@ static __always_inline void task_copy_comm(char comm[COMM_SIZE], struct task_str
 	((__u64 *)comm)[1] = from[1];
 }
 
-static __always_inline bool task_has_target_comm(struct task_struct *task)
+/* Likewise. */
+static __always_inline bool comm_is_target(const char comm[COMM_SIZE])
 {
-	__u64 comm[COMM_SIZE / 8];
+	const __u64 *words = (const __u64 *)comm;
 
-	task_copy_comm((char *)comm, task);
-	return !(((comm[0] ^ target.comm[0]) & target.comm_mask[0]) |
-		 ((comm[1] ^ target.comm[1]) & target.comm_mask[1]));
+	return !(((words[0] ^ target.comm[0]) & target.comm_mask[0]) |
+		 ((words[1] ^ target.comm[1]) & target.comm_mask[1]));
 }
 
 /* The half of the filter that holds for a task's whole life: -p, --tid and -- COMMAND. */
@@ -172,8 +178,8 @@ static __noinline bool task_in_target_cgroup(struct task_struct *task)
 /* The half that can change at any moment: --comm and --cgroup. */
 static __always_inline bool target_matches(struct task_struct *task)
 {
-	if (target.comm_mask[0] && !task_has_target_comm(task) &&
-	    !task_has_target_comm(task->group_leader))
+	if (target.comm_mask[0] && !comm_is_target(task->comm) &&
+	    !comm_is_target(task->group_leader->comm))
 		return false;
 	return !target.cgroup_id || task_in_target_cgroup(task);
 }
@@ -189,7 +195,7 @@ static __always_inline bool target_is_everything(void)
 	return !target.marked_only && !target.comm_mask[0] && !target.cgroup_id;
 }
 
-/* @by is of enum task_field. A thread's key includes its process. */
+/* @by is of enum task_field. A thread's key includes its process; an outsider's is blank. */
 static __always_inline void task_key_fill(struct task_key *key, struct task_struct *task, __u32 by)
 {
 	*key = (struct task_key){};
@@ -197,6 +203,12 @@ static __always_inline void task_key_fill(struct task_key *key, struct task_stru
 		key->pid = task_pid(task);
 	if (by & BY_TID)
 		key->tid = task_tid(task);
+	if (by & BY_CPU)
+		key->cpu = bpf_get_smp_processor_id();
+	if (by & (BY_COMM | BY_UID | BY_CGROUP | BY_PIDNS) && !key->pid && task_is_outsider(task)) {
+		key->uid = UID_UNKNOWN;
+		return;
+	}
 	if (by & BY_COMM)
 		task_copy_comm(key->comm, task);
 	if (by & BY_UID)
@@ -205,8 +217,6 @@ static __always_inline void task_key_fill(struct task_key *key, struct task_stru
 		key->cgroup = task_cgroup_key(task);
 	if (by & BY_PIDNS)
 		key->pidns = task_pidns(task);
-	if (by & BY_CPU)
-		key->cpu = bpf_get_smp_processor_id();
 }
 
 static __always_inline void task_label_fill(struct task_label *label, struct task_struct *task,

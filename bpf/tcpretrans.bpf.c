@@ -3,6 +3,7 @@
 #include "sockets.bpf.h"
 
 #include "growing_hash.bpf.h"
+#include "ring.bpf.h"
 #include "tcpretrans.h"
 
 #define ETH_P_IP 0x0800
@@ -22,7 +23,7 @@ __u64 unlisted;
 __u64 segments_unseen;
 static __u64 this_second, lines_this_second;
 
-RING(1 << 16) events SEC(".maps");
+RING() events SEC(".maps");
 GROWING_HASH(struct flow_key, struct flow_tally, 16384) flows SEC(".maps");
 /* Per network namespace, for when there is no room for a flow. */
 TALLY(struct flow_key, struct flow_tally, 2048) other_flows SEC(".maps");
@@ -38,11 +39,11 @@ static __always_inline bool list_event(const struct tcp_event *event)
 	}
 	if (lines_this_second++ >= lines_per_second)
 		return false;
-	record = bpf_ringbuf_reserve(&events, sizeof(*record), 0);
+	record = ring_try_reserve(&events, sizeof(*record));
 	if (!record)
 		return false;
 	*record = *event;
-	ring_submit(&events, record);
+	ring_submit(record);
 	return true;
 }
 

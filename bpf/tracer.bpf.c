@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: (MIT OR GPL-2.0-only)
 /* Marks the target's tasks, passes marks on, remembers removed cgroups, and names kernel code. */
-#include "target.bpf.h"
+#include "dependency.bpf.h"
+#include "heap_map.bpf.h"
 
 #define CLONE_THREAD 0x10000
 #define MAX_CONTROLLERS 32

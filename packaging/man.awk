@@ -30,15 +30,15 @@ function link(label, target,    page) {
 	sub(/\.md$/, "", page)
 	if (page == "usage" || index(" " commands " ", " " page " ")) {
 		page = page == "usage" ? "asp" : "asp-" page
-		target = "\\%\\fB" literal(page) "\\fR(1)"
+		target = "\\fB" literal(page) "\\fR(1)"
 		if (label == page)
-			return target
+			return "\\%" target
 	} else if (target != "" && label != target) {
-		target = "\\%\\fI" target "\\fR"
+		target = "\\fI" target "\\fR"
 	} else {
 		return styled(label)
 	}
-	return styled(label) " (" target ")"
+	return styled(label) " \\%(" target ")"
 }
 
 function styled(text,    done, span, at) {
@@ -86,7 +86,7 @@ function fill(text,    words, count, line, i) {
 function end_block() {
 	fill(pending)
 	if (block == "code")
-		print ".EE"
+		print ".EE\n.RE"
 	pending = block = ""
 	blanks = 0
 }
@@ -95,7 +95,7 @@ function code(line) {
 	if (block != "code") {
 		end_block()
 		paragraph()
-		print ".EX"
+		print ".RS 2\n.EX"
 		block = "code"
 	}
 	for (; blanks; blanks--)
@@ -142,7 +142,7 @@ function take_row(line, is_heading) {
 }
 
 # A row waits for the next line, which tells whether it was a heading.
-held != "" { take_row(held, /^\|[-:| ]+$/); held = "" }
+held != "" { take_row(held, $0 ~ /^\|[-:| ]+$/); held = "" }
 
 /^```/ { end_block(); fenced = !fenced; next }
 fenced { code($0); next }

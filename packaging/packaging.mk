@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
-# The man pages, completion, `make install`, `make deb` and `make dist`; see docs/install.md.
+# The man pages, completion, `make install`, `make deb` and `make dist`;
+# see docs/internals/packaging.md.
 
 .PHONY: manual install uninstall deb dist test-install test-fresh
 
@@ -8,7 +9,7 @@ PREFIX ?= /usr/local
 MANUAL ?= $(O)/manual
 
 NAMES    := asp $(COMMANDS:%=asp-%)
-DOCS     := $(wildcard docs/*.md docs/*.png)
+DOCS     := $(wildcard docs/*.md docs/*.png docs/*/*.md)
 UNITDEFS := $(wildcard deploy/*.service)
 EXAMPLES := $(filter-out $(UNITDEFS),$(wildcard deploy/*))
 
@@ -48,7 +49,8 @@ $(Q)install -D -m 644 $(MANUAL)/asp.bash '$(COMPLETIONDIR)/asp'
 $(Q)for name in $(COMMANDS:%=asp-%); do \
 	ln -sf asp '$(BINDIR)'/$$name && ln -sf asp '$(COMPLETIONDIR)'/$$name || exit; done
 $(Q)install -D -m 644 -t '$(MANDIR)' $(NAMES:%=$(MANUAL)/%.1)
-$(Q)install -D -m 644 -t '$(DOCDIR)' LICENSE $(DOCS)
+$(Q)install -D -m 644 -t '$(DOCDIR)' LICENSE
+$(Q)for page in $(DOCS:docs/%=%); do install -D -m 644 docs/$$page '$(DOCDIR)'/$$page || exit; done
 $(Q)$(if $(EXAMPLES),install -D -m 644 -t '$(DOCDIR)/examples' $(EXAMPLES))
 $(Q)for unit in $(notdir $(UNITDEFS)); do sed 's|/usr/bin/asp|$(PREFIX)/bin/asp|' deploy/$$unit | \
 	install -D -m 644 /dev/stdin '$(UNITDIR)'/$$unit || exit; done
@@ -61,7 +63,7 @@ uninstall:
 	$(Q)rm -f $(NAMES:%='$(BINDIR)/%') $(NAMES:%='$(COMPLETIONDIR)/%') $(NAMES:%='$(MANDIR)/%.1') \
 		$(UNITDEFS:deploy/%='$(UNITDIR)/%') $(EXAMPLES:deploy/%='$(DOCDIR)/examples/%') \
 		$(DOCS:docs/%='$(DOCDIR)/%') '$(DOCDIR)/LICENSE' '$(DOCDIR)/NOTICES'
-	$(Q)for folder in '$(DOCDIR)/examples' '$(DOCDIR)'; do \
+	$(Q)for folder in '$(DOCDIR)'/*/ '$(DOCDIR)'; do \
 		[ ! -d "$$folder" ] || rmdir --ignore-fail-on-non-empty "$$folder"; done
 
 # Packages are of ARCH. Only this machine's own can have its shared libraries worked out, so

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # `make lint` checks everything, and `make lint FILES='...'` or `make format FILES='...'` a part.
 
-.PHONY: lint lint-build lint-format lint-tidy lint-shell lint-python lint-js format
+.PHONY: lint lint-build lint-format lint-tidy lint-shell lint-python lint-js lint-includes format
 
 ALL_FILES = $(shell find .ci bpf packaging scripts tests user -name __pycache__ -prune -o -type f -print)
 LINTED    = $(or $(FILES),$(ALL_FILES))
@@ -14,7 +14,7 @@ PYTHON_FILES = $(sort $(filter %.py,$(LINTED)) $(call with-first-line,^.!.*pytho
 JS_FILES     = $(filter user/%.js,$(LINTED))
 TYPED_FILES  = $(filter-out tests/live/% tests/stress/%,$(PYTHON_FILES))
 
-lint: lint-format lint-shell lint-python lint-js lint-tidy $(if $(FILES),,lint-build)
+lint: lint-includes lint-format lint-shell lint-python lint-js lint-tidy $(if $(FILES),,lint-build)
 
 # Built apart, because up-to-date objects would keep their warnings to themselves.
 lint-build:
@@ -26,13 +26,20 @@ format:
 lint-format:
 	$(Q)clang-format --dry-run --Werror $(C_FILES) < /dev/null
 
+lint-includes:
+	$(Q)scripts/check-includes
+
 lint-shell:
 	$(Q)$(if $(SHELL_FILES),shellcheck -x $(SHELL_FILES))
 
+mypy = $(if $(1),MYPYPATH=tests/vm:tests/bench:tests/live mypy --strict --scripts-are-modules \
+	--no-error-summary --cache-dir $(O)/mypy $(1))
+
+# mypy refuses two modules of one name, as an incident's application and a workload may be.
 lint-python:
 	$(Q)$(if $(PYTHON_FILES),flake8 $(PYTHON_FILES))
-	$(Q)$(if $(TYPED_FILES),MYPYPATH=tests/vm:tests/bench:tests/live mypy --strict --scripts-are-modules \
-		--no-error-summary --cache-dir $(O)/mypy $(TYPED_FILES))
+	$(Q)$(call mypy,$(filter-out tests/incidents/apps/%,$(TYPED_FILES)))
+	$(Q)$(call mypy,$(filter tests/incidents/apps/%,$(TYPED_FILES)))
 
 # The page's scripts share one scope, so their types are checked together.
 lint-js:
@@ -47,7 +54,7 @@ endif
 # $(call tidy,COMPILER FLAGS,OPTIONS). Without carets, it does not count the warnings it hid.
 define tidy
 $(call step,TIDY)
-$(Q)clang-tidy --quiet $(2) $< -- $(1) -fno-caret-diagnostics && touch $@
+$(Q)clang-tidy --quiet $(2) $< -- $(1) -Wno-missing-field-initializers -fno-caret-diagnostics && touch $@
 endef
 
 NO_ANALYZER := --checks=-clang-analyzer-*

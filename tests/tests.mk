@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # T=EXPR narrows a run: a pytest -k expression, or for unit tests a part of the program's name.
 
-.PHONY: bench soak stress test test-unit test-live test-vm test-programs guest-programs workloads
+.PHONY: bench incidents soak stress test test-unit test-live test-runtimes test-vm test-programs guest-programs workloads
 
 include tests/sanitize/sanitize.mk tests/fuzz/fuzz.mk
 
@@ -9,21 +9,32 @@ UNITS := $(patsubst %.c,$(TESTED)/%,$(wildcard tests/unit/test_*.c)) $(REPLAYS)
 
 $(TESTED)/tests/unit/%: $(TESTED)/tests/unit/%.o $(TESTED)/libasp.a
 	$(call step,LINK)
-	$(Q)$(LINK_TESTED) $^ -lcmocka $(ASP_LDLIBS) -o $@
+	$(Q)$(LINK_TESTED) $(filter %.o,$^) $(TESTED)/libasp.a -lcmocka $(ASP_LDLIBS) -o $@
+
+$(filter $(addprefix $(TESTED)/tests/unit/,test_triage_% test_flight_%),$(UNITS)): \
+	$(TESTED)/tests/unit/triage_scene.o
 
 $(O)/tests/bench/empty_probe: $(O)/tests/bench/empty_probe.o
 	$(call step,LINK)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ -lbpf -o $@
 
+$(O)/tests/live/wait_records: $(O)/tests/live/wait_records.o $(O)/libasp.a
+	$(call step,LINK)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(ASP_LDLIBS) -o $@
+
 include tests/workloads.mk
 
-test-programs: $(UNITS) workloads $(O)/tests/bench/empty_probe
+test-programs: $(UNITS) workloads $(O)/tests/bench/empty_probe $(O)/tests/live/wait_records
 
 test-unit: $(if $(T),$(foreach unit,$(UNITS),$(if $(findstring $(T),$(notdir $(unit))),$(unit))),$(UNITS))
 	$(Q)tests/unit/run $^
 
-test-live: all workloads $(if $(SANITIZE),sanitized)
+test-live: all workloads $(O)/tests/live/wait_records $(if $(SANITIZE),sanitized)
 	$(Q)ASP_BUILD=$(O) ASP_SANITIZE=$(SANITIZE) tests/live/run $(if $(T),-k '$(T)') $(if $(V),-v)
+
+# R='NAME...' picks runtimes.
+test-runtimes: all workloads
+	$(Q)ASP_BUILD=$(O) RUNTIMES='$(R)' tests/live/runtimes $(if $(T),-k '$(T)') $(if $(V),-v)
 
 guest-programs: $(O)/static/asp workloads
 
@@ -43,6 +54,10 @@ test: all test-programs
 # B='NAME...' picks benchmarks, and QUICK=1 halves the rounds.
 bench: all workloads $(O)/tests/bench/empty_probe
 	$(Q)ASP_BUILD=$(O) tests/bench/run $(if $(QUICK),--quick) $(B)
+
+# I='NAME...' picks incidents, and REPEAT=3 plays them three times.
+incidents: all
+	$(Q)set -f; ASP_BUILD=$(O) tests/incidents/run $(REPEAT:%=--repeat %) $(I)
 
 # SCALE=0.1 makes each load a tenth of its size.
 stress: all workloads

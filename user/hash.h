@@ -5,6 +5,12 @@
 #include <stdlib.h>
 #include <uthash.h>
 
+#include "sys/oom.h"
+
+/* Left alone, uthash exits with 255 and no word. */
+#undef uthash_fatal
+#define uthash_fatal(why) oom_exit()
+
 /*
  * Empties the table @head, then declares @entry and visits what the table held, in order. The body
  * owns each entry: it frees it, or adds it again. Unlike HASH_DEL(), the analyzer can follow this.

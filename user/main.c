@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "cli/command.h"
-#include "cli/message.h"
-#include "cli/trace.h"
+#include "cli/output.h"
+#include "sys/oom.h"
 
 #define PREFIX "asp-"
 
@@ -44,6 +44,7 @@ static int run_command(const char *name, int argc, char **argv)
 	}
 	snprintf(program, sizeof(program), PREFIX "%s", name);
 	argv[0] = program;
+	oom_init(program);
 	status = command ? command->main(&command->usage, argc, argv)
 			 : trace_main(collector, argc, argv);
 	/* A thread stuck in a hung mount delays our end. A pipe's reader need not wait for that. */

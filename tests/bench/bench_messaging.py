@@ -40,5 +40,5 @@ def run(bench: Bench) -> None:
         RunTime(load.work), empty_probe("sched_switch"),
         asp("runqlat", "-p", load.pid), peer("runqlat", "-p", load.pid),
         asp("offcpu", "-p", load.pid), peer("offcputime", "-p", load.pid), warm_up=0.5)
-    bench.ratio("asp-runqlat over runqlat", runqlat, their_runqlat)
-    bench.ratio("asp-offcpu over offcputime", offcpu, their_offcpu)
+    bench.target("asp-runqlat over runqlat", runqlat.over(their_runqlat), 0.25)
+    bench.target("asp-offcpu over offcputime", offcpu.over(their_offcpu), 0.3)

@@ -11,7 +11,7 @@ SCRIPT = '"$0" "$1" "$2" | { read -r ready; exec "$3" use --format json 1; }'
 
 def cpu_share(processes: int, restless: int, seconds: int) -> float:
     """Of asp and of its helper, from the second report on."""
-    run = Process(*ISOLATED, "sh", "-c", SCRIPT, WORKLOADS / "use_crowd", processes, restless, ASP)
+    run = Process(*ISOLATED, "sh", "-c", SCRIPT, WORKLOADS / "sleepers", processes, restless, ASP)
     run.wait_until(run.stdout)
     pids = asp_processes(run.pid)
     assert pids

@@ -21,7 +21,13 @@ int fuzz_one(const char *data, size_t size);
 		}                                                                           \
 	} while (0)
 
+#define FUZZ_BASE 0x400000
+
+/* Has a wrapped process_vm_readv() read this program's segments, in 16 KB from FUZZ_BASE. */
+void fuzz_load_program(const char *data, size_t size);
 /* A file in memory that holds @data. */
 int fuzz_file(const char *data, size_t size);
 /* Does what asp-report does, in every format. A form feed parts two files to compare. */
 int fuzz_report(const char *data, size_t size);
+/* The same for one binary file, which may well have a form feed in it. */
+int fuzz_report_one(const char *data, size_t size);

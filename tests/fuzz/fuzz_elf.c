@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "fuzz.h"
-#include "stack/cursor.h"
-#include "stack/image.h"
+#include "stack/elf/image.h"
+#include "stack/unwind/cursor.h"
 
 #define MAX_FUNCTIONS 16
 #define BYTES_TRIED 24
@@ -18,7 +18,7 @@ static void unwind_from(const struct cfi *cfi, uint64_t addr)
 		.base = 0x1000,
 		.size = sizeof(stack),
 	};
-	struct rule rule;
+	struct unwind_rule rule;
 
 	if (!rule_find(cfi, addr, &rule))
 		return;
@@ -42,10 +42,27 @@ static void visit(const struct image *image, uint64_t start)
 	}
 }
 
+static void visit_go(struct go_table *table)
+{
+	static struct source source;
+	struct ratelimit limit = {};
+	struct go_frame frame;
+
+	for (uint64_t i = 0; i < MAX_FUNCTIONS; i++) {
+		uint64_t addr = table->text + table->text_size / MAX_FUNCTIONS * i;
+
+		if (!go_table_frame(table, &limit, addr, &frame))
+			fuzz_require(strlen(frame.name) < sizeof(frame.name));
+		if (!go_table_source(table, &limit, addr, &source))
+			fuzz_require(source.count && source.count <= SOURCE_MAX_CALLS);
+	}
+}
+
 int fuzz_one(const char *data, size_t size)
 {
 	int fd = fuzz_file(data, size);
-	struct image *image = image_load(fd, "/nowhere/image", &(struct target_ids){});
+	struct image *image = image_load(fd, "/nowhere/image", &(struct target_ids){},
+					 name_memory_room(0), false);
 	uint64_t addr;
 
 	close(fd);
@@ -55,6 +72,8 @@ int fuzz_one(const char *data, size_t size)
 		visit(image, addr);
 	for (size_t i = 0; i < MIN(image->symtab.count, MAX_FUNCTIONS); i++)
 		visit(image, image->symtab.symbols[i].start);
+	if (image->go)
+		visit_go(image->go);
 	image_put(image);
 	return 0;
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "fuzz.h"
-#include "stack/jit_symbols.h"
+#include "stack/runtime/perf_map.h"
 
 #define MAX_CHECKED 32
 /* Enough lines to have the table sorted, and fewer than the overlaps that a look-up tries. */

@@ -13,8 +13,8 @@
 #include "collect/use/process.h"
 #include "format/format.h"
 #include "fuzz.h"
-#include "stack/owner.h"
-#include "stack/proc_maps.h"
+#include "stack/maps/proc_maps.h"
+#include "stack/proc/creds.h"
 
 #define MARK "\n==> "
 #define MAX_FILES 64
@@ -72,13 +72,6 @@ int __wrap_statfs(const char *path, struct statfs *result)
 {
 	*result = (struct statfs){ .f_bsize = 512, .f_frsize = 512, .f_blocks = 9, .f_bfree = 3 };
 	return 0;
-}
-
-/* The made-up files are descriptors of this process, which the helper does not have. */
-int __wrap_deadline_run(int (*work)(void *job), void (*discard)(void *job), void *job,
-			uint64_t patience_ns)
-{
-	return work(job);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
@@ -138,7 +131,7 @@ static void read_process(void)
 {
 	struct pseudofs *fs = pseudofs_new();
 	struct proc_maps *maps = NULL;
-	struct owner owner;
+	struct creds creds;
 	struct process process;
 
 	process_init(&process, PID);
@@ -148,7 +141,7 @@ static void read_process(void)
 	process_is_in_cgroup(&process, fs, 0, "/app");
 	pseudofs_free(fs);
 
-	owner_read(&owner, &(struct target_ids){ .pid = PID });
+	creds_read(&creds, &(struct target_ids){ .pid = PID });
 	target_start_time(PID);
 	proc_maps_read(PID, &maps);
 	proc_maps_free(maps);

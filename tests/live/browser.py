@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Headless Chromium, driven through the DevTools protocol over a pair of pipes."""
+import base64
 import json
 import os
 import select
@@ -14,6 +15,7 @@ PATIENCE = 45
 LAUNCH = ('exec chromium --headless --remote-debugging-pipe --no-sandbox --disable-gpu '
           '--disable-dev-shm-usage --disable-background-networking --no-first-run '
           '--hide-scrollbars --user-data-dir="$1" about:blank 3<&0 4>&1 </dev/null >/dev/null')
+KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27}  # of keys that the browser itself acts on
 SETTLED = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
 READY = """new Promise(function check(done) {
     document.querySelector('body.ready') ? done() : setTimeout(check, 10, done) })"""
@@ -61,8 +63,9 @@ class Browser:
         if event == "Page.loadEventFired":
             self._loaded = True
         elif event == "Network.requestWillBeSent":
-            if details["request"]["url"] not in (self._url, "data:,"):
-                self.problems.append(details["request"]["url"])
+            url = details["request"]["url"]
+            if url not in (self._url, "data:,") and not url.startswith("blob:"):
+                self.problems.append(url)
         elif event in ("Runtime.exceptionThrown", "Runtime.consoleAPICalled", "Log.entryAdded",
                        "Page.javascriptDialogOpening"):
             self.problems.append(details)
@@ -92,14 +95,32 @@ class Browser:
         self.call("Emulation.setEmulatedMedia",
                   features=[{"name": "prefers-color-scheme", "value": scheme}])
 
-    def open(self, path: Path) -> None:
+    def open(self, path: Path, fragment: str = "") -> None:
         """Returns once the page is drawn."""
-        self._url, self._loaded = path.as_uri(), False
-        self.call("Page.navigate", url=self._url)
+        if fragment and self._url == path.as_uri():  # or else only the fragment would change
+            self._load("about:blank")
+        self._load(path.as_uri(), fragment)
+        self.evaluate(READY)
+        self.evaluate(SETTLED)
+
+    def reload(self) -> None:
+        self._loaded = False
+        self.call("Page.reload")
         while not self._loaded:
             self._receive()
         self.evaluate(READY)
         self.evaluate(SETTLED)
+
+    def back(self) -> None:
+        self.evaluate("""new Promise(done => {
+            addEventListener('popstate', () => done(), {once: true}); history.back() })""")
+        self.evaluate(SETTLED)
+
+    def _load(self, url: str, fragment: str = "") -> None:
+        self._url, self._loaded = url, False
+        self.call("Page.navigate", url=url + fragment)
+        while not self._loaded:
+            self._receive()
 
     def each(self, selector: str, expression: str = "e.textContent") -> Any:
         """The value of `expression` for each element `e` that matches."""
@@ -133,6 +154,20 @@ class Browser:
     def type(self, selector: str, text: str) -> None:
         self.click(selector)
         self.call("Input.insertText", text=text)
+
+    def press(self, *keys: str) -> None:
+        """Each is a name such as "Escape", "h" or "Shift+ArrowRight"."""
+        for chord in keys:
+            key = chord.removeprefix("Shift+")
+            event = {"key": key, "modifiers": 8 * (key != chord),
+                     "windowsVirtualKeyCode": KEY_CODES.get(key, 0)}
+            text = "\r" if key == "Enter" else key if len(key) == 1 else ""
+            self.call("Input.dispatchKeyEvent", type="keyDown", text=text, **event)
+            self.call("Input.dispatchKeyEvent", type="keyUp", **event)
+        self.evaluate(SETTLED)
+
+    def screenshot(self, path: Path) -> None:
+        path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
 
     def choose(self, selector: str, nth: int) -> None:
         self.each(selector, f"(e.selectedIndex = {nth}, e.dispatchEvent(new Event('change')))")

@@ -3,24 +3,28 @@
 import json
 import os
 import signal
-import time
 from pathlib import Path
 
 import pytest
 from _pytest.runner import runtestprotocol
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "html_incident", "runtime_checks")
 
+import kernel_log  # noqa: E402
+import withheld  # noqa: E402
+from browser import Browser  # noqa: E402
 from guests import GUESTS  # noqa: E402
-from harness import PLACE, SLOWDOWN, sanitizer, scope, stolen_ns  # noqa: E402
+from harness import IN_GUEST, PLACE, SLOWDOWN, disturbance, sanitizer, scope  # noqa: E402
 
 TIMEOUT_SECONDS = 60
-MAX_TRIES = 4
-SPOILING_STEAL = 0.03  # of one CPU
+MAX_DISTURBED_RUNS = 3
+QUIET_WAIT_SECONDS = 10
 
 
 def pytest_addoption(parser):
     parser.addoption("--plan", metavar="FILE", help="write each guest's tests to FILE, as JSON")
+    parser.addoption("--runtime", metavar="NAME=PREFIX", action="append", default=[],
+                     help="also test the language runtime that is installed there")
 
 
 def pytest_configure(config):
@@ -56,6 +60,11 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if PLACE in places(item)]
 
 
+def pytest_runtest_logstart(nodeid):
+    if IN_GUEST:
+        kernel_log.announce(nodeid)
+
+
 def attempt(item, nextitem):
     mark = item.get_closest_marker("timeout")
     seconds = (mark.args[0] if mark else TIMEOUT_SECONDS) * SLOWDOWN
@@ -67,23 +76,28 @@ def attempt(item, nextitem):
     return reports
 
 
-def pytest_runtest_protocol(item, nextitem):
-    """A stall of the machine can spoil any one measurement, so a test gets a second try.
-
-    It gets more while the hypervisor is seen to take the CPUs. A sanitizer's report is no accident.
-    """
-    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-    for tries in range(1, MAX_TRIES + 1):
-        began_ns, stolen_before = time.monotonic_ns(), stolen_ns()
+def attempt_undisturbed(item, nextitem):
+    """A failure stands unless a condition that the test states was measured, and not met."""
+    needs_quiet = PLACE == "host" and item.get_closest_marker("undisturbed")
+    for runs_left in reversed(range(MAX_DISTURBED_RUNS)):
+        counters = needs_quiet and disturbance.read_counters()
         reports = attempt(item, nextitem)
-        stolen = (stolen_ns() - stolen_before) / (time.monotonic_ns() - began_ns)
         failure = next((report for report in reports if report.failed), None)
-        if not failure or any(hasattr(report, "sanitizer") for report in reports) \
-                or tries >= (MAX_TRIES if stolen > SPOILING_STEAL else 2):
+        if not failure or any(hasattr(report, "sanitizer") for report in reports):
             break
-        cause = next((line for line in failure.longreprtext.split("\n") if line[:2] == "E "), "")
-        item.config.get_terminal_writer().line(
-            f"\nanother try: {item.nodeid} after {stolen:.0%} steal and {cause[:300]}")
+        cause = getattr(failure, "disturbed", None) or needs_quiet and disturbance.since(counters)
+        if not cause:
+            break
+        failure.sections.append(("disturbed", cause))
+        if runs_left:
+            item.config.get_terminal_writer().line(f"\ndisturbed: {item.nodeid}: {cause}")
+            disturbance.wait_for_quiet(QUIET_WAIT_SECONDS if needs_quiet else 0)
+    return reports
+
+
+def pytest_runtest_protocol(item, nextitem):
+    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    reports = attempt_undisturbed(item, nextitem)
     for report in reports:
         item.ihook.pytest_runtest_logreport(report=report)
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
@@ -91,8 +105,12 @@ def pytest_runtest_protocol(item, nextitem):
 
 
 @pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_makereport():
+def pytest_runtest_makereport(call):
     report = (yield).get_result()
+    if call.excinfo and call.excinfo.errisinstance(disturbance.Disturbed):
+        report.disturbed = str(call.excinfo.value)
+    elif call.excinfo:
+        report.disturbed = withheld.from_exact_runs(scope.processes())
     if report.skipped:
         report.outcome = "failed"
         report.longrepr = f"a live test may not skip: {report.longrepr}"
@@ -120,6 +138,22 @@ def function_scope(request):
 def tmp_path():
     """Unlike pytest's own, this one is open to the processes that run as nobody."""
     return scope.temporary_directory()
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    browser = Browser()
+    yield browser
+    browser.close()
+
+
+@pytest.fixture
+def browser(chromium):
+    """The tests of a file share one. None may log an error or make a request."""
+    chromium.problems.clear()
+    chromium.resize(1280, 900)
+    yield chromium
+    assert chromium.problems == []
 
 
 def pytest_unconfigure(config):

@@ -1,13 +1,19 @@
 # SPDX-License-Identifier: MIT
 """Block devices made for one test, and a process that does I/O to them."""
 import collections
+import fcntl
 import os
+import struct
 from pathlib import Path
 
 from harness import IN_GUEST, defer, run, wait_until, workload
 
 STAT_FIELDS = {"reads": 0, "read_merges": 1, "read_sectors": 2, "writes": 4, "write_sectors": 6,
                "read_ms": 3, "write_ms": 7, "discards": 11, "flushes": 15}
+
+MD_SET_ARRAY_INFO, MD_ADD_NEW_DISK = 0x40480923, 0x40140921
+MD_RUN_ARRAY, MD_STOP_ARRAY = 0x400c0930, 0x932
+MD_LEVELS = {"linear": -1, "raid0": 0, "raid1": 1}
 
 
 class Disk:
@@ -58,6 +64,61 @@ def scsi_disk(*parameters):
     # Opening it waits for the kernel's own scan for partitions.
     wait_until(lambda: run("blockdev", "--rereadpt", disk.path, status=None).status == 0)
     return disk, drivers
+
+
+def mapped_disk(name, table):
+    run("modprobe", "dm_mod")
+    run("dmsetup", "create", name, "--noudevsync", "--table", table)
+    defer(run, "dmsetup", "remove", "--retry", "--noudevsync", name)
+    (file,) = (file for file in Path("/sys/block").glob("*/dm/name")
+               if file.read_text() == f"{name}\n")
+    return Disk(file.parents[1].name)
+
+
+def md_disk(level, *members):
+    """An array with no superblock and 64 KiB chunks, which needs no resync."""
+    def stop():
+        fcntl.ioctl(array, MD_STOP_ARRAY)
+        os.close(array)
+
+    run("modprobe", level)
+    name = f"md{MD_LEVELS[level] + 1}"
+    if not Path("/sys/block", name).exists():
+        Path("/sys/module/md_mod/parameters/new_array").write_text(name)
+    disk, count = Disk(name), len(members)
+    array = os.open(disk.path, os.O_RDWR)
+    defer(stop)
+    # mdu_array_info_t: level, size in KiB, disks, not_persistent, state (clean), chunk_size
+    fcntl.ioctl(array, MD_SET_ARRAY_INFO, struct.pack(
+        "16x 4i 4x i 4x i 20x i", MD_LEVELS[level], 8192, count, count, 1, 1, 65536))
+    for slot, member in enumerate(members):
+        number = os.stat(member.path).st_rdev
+        active_and_in_sync = 6
+        fcntl.ioctl(array, MD_ADD_NEW_DISK, struct.pack(
+            "5i", slot, os.major(number), os.minor(number), slot, active_and_in_sync))
+    fcntl.ioctl(array, MD_RUN_ARRAY, 0)
+    return disk
+
+
+def zram_disk():
+    run("modprobe", "zram")
+    disk = Disk("zram0")
+    (disk.sysfs / "disksize").write_text("16M")
+    defer((disk.sysfs / "reset").write_text, "1")
+    return disk
+
+
+def nvme_namespace():
+    """In an amd64 guest: a namespace that takes its two paths in turn, and their names."""
+    def paths():
+        return sorted(path.name for path in Path("/sys/block").glob("nvme*c*n1"))
+
+    load_module("nvme")
+    wait_until(lambda: len(paths()) == 2, "both paths")
+    disk = Disk(wait_until(lambda: list(Path("/sys/block").glob("nvme?n1")))[0].name)
+    (disk.sysfs / "device/iopolicy").write_text("round-robin")
+    wait_until(lambda: run("blockdev", "--rereadpt", disk.path, status=None).status == 0)
+    return disk, paths()
 
 
 class Submitter:

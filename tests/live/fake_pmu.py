@@ -10,6 +10,13 @@ X86_FORMAT = {"event": "config:0-7,32-35", "umask": "config:8-15", "cmask": "con
 MOUNT = ('for at in sys/bus/event_source/devices sys/devices/system/cpu sys/firmware proc/cpuinfo;'
          ' do mount --bind "$0/$at" "/$at" || exit 9; done; exec "$@"')
 BUSY = ("--", WORKLOADS / "counted", "instructions", 40_000_000)
+# Counts are whole numbers. This gives a rare event thousands, though its group takes turns.
+LONG_BUSY = (*BUSY[:-1], 600_000_000)
+# Events with a counter of their own, by (type, config). They can use an ordinary one as well.
+ARM_CYCLES, X86_CYCLES, X86_INSTRUCTIONS = (8, 0x11), (HARDWARE, 0), (HARDWARE, 1)
+FIRST_FIXED = 1 << 60
+INTEL_SLOTS = (RAW, 0x400)
+FIRST_UNCORE_TYPE = 20
 
 
 class Machine:
@@ -17,8 +24,10 @@ class Machine:
 
     def __init__(self, cpu, smt=False, part=None):
         self.root = temporary_directory()
-        self.events = []
+        self.events, self.holders = [], []
+        self.counters, self.fixed = 56, []
         self.write("sys/devices/system/cpu/online", "0-1")
+        self.write("sys/devices/system/cpu/present", "0-1")
         self.write("sys/devices/system/cpu/possible", Path(POSSIBLE).read_text().strip())
         self.write("sys/devices/system/cpu/smt/active", int(smt))
         self.write("sys/bus/event_source/devices/software/type", 1)
@@ -46,14 +55,35 @@ class Machine:
 
     def count(self, number, rates, kernel=False, cpu=-1):
         """Rates are events per nanosecond, by config."""
-        self.events += [f"{number} {config} {int(kernel)} {cpu} {rate}"
-                        for config, rate in rates.items()]
+        self.events += [(number, config, int(kernel), cpu, rate) for config, rate in rates.items()]
+        return self
+
+    def with_counters(self, ordinary, *fixed):
+        """Unless told, a machine has more counters than any run needs."""
+        self.counters, self.fixed = ordinary, list(fixed)
+        return self
+
+    def counters_for(self, event):
+        """As a mask. Uncore events and the parts of Intel's top-down register need none."""
+        number, config = event
+        if number >= FIRST_UNCORE_TYPE or (number == RAW and config & ~0x700 == 0x8000):
+            return 0
+        own = FIRST_FIXED << self.fixed.index(event) if event in self.fixed else 0
+        return own if own and event == INTEL_SLOTS else own | (1 << self.counters) - 1
+
+    def hold(self, event, cpu=-1, pinned=True):
+        """Someone else counts the event, as the NMI watchdog does cycles. It may be mid-run."""
+        self.holders.append(f"{cpu} {int(pinned)} {self.counters_for(event)}")
+        self.write("holders.new", "\n".join(self.holders))
+        (self.root / "holders.new").rename(self.root / "holders")
         return self
 
     def options(self, **behaviour):
-        """Keywords for asp(). Its own are libfakepmu.so's: counters, share, ns and skew."""
-        self.write("events", "\n".join(self.events))
+        """Keywords for asp(). Its own are libfakepmu.so's: share, ns and skew."""
+        self.write("events", "\n".join(" ".join(map(str, (*event, self.counters_for(event[:2]))))
+                                       for event in self.events))
         env = {"FAKE_PMU_EVENTS": str(self.root / "events"),
+               "FAKE_PMU_HOLDERS": str(self.root / "holders"),
                **{f"FAKE_PMU_{name.upper()}": str(value) for name, value in behaviour.items()}}
         return {"env": env, "under": ["unshare", "--mount", "sh", "-c", MOUNT, self.root,
                                       "env", f"LD_PRELOAD={WORKLOADS}/libfakepmu.so"]}

@@ -16,6 +16,7 @@ from harness import ASP, Process, run, scope, start_asp, state_of, wait_until
 BPFTOOL = [*Path("/usr/lib/linux-tools").glob("*/bpftool"), "bpftool"][0]
 SYS_BPF = {"x86_64": 321, "aarch64": 280}[platform.machine()]
 GET_NEXT_ID = {"prog": 11, "map": 12, "link": 31}
+MEMORY_BASE, MEMORY_PER_CPU = 256 << 20, 1200 << 10  # see docs/internals/stress.md
 
 
 def commands():
@@ -27,17 +28,22 @@ def status_number(pid, field):
 
 
 def status_bytes(pid, field):
-    return status_number(pid, field) << 10
+    """With the helper's, if it has one. Their peaks add up to more than they ever held at once."""
+    return sum(status_number(each, field) for each in (pid, helper_pid(pid)) if each) << 10
+
+
+def helper_pid(parent):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        for pid in Path(f"/proc/{parent}/task/{parent}/children").read_text().split():
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                if Path(f"/proc/{pid}/comm").read_text().startswith("asp-helper-"):
+                    return int(pid)
+    return None
 
 
 def helper_of(tracer):
     """The PID of the child that reads files for asp, or None while there is none."""
-    for children in Path(f"/proc/{tracer.pid}/task").glob("*/children"):
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            for pid in children.read_text().split():
-                if Path(f"/proc/{pid}/comm").read_text().startswith("asp-aid-"):
-                    return int(pid)
-    return None
+    return helper_pid(tracer.pid)
 
 
 def helper_files(tracer):
@@ -73,6 +79,12 @@ def bpf_objects(pid):
 def map_bytes(pid):
     return sum(int(fields["memlock"]) for (kind, _), fields in bpf_objects(pid).items()
                if kind == "map")
+
+
+def resident_in_maps(pid):
+    """A ring is mapped twice, so VmRSS has each of its pages twice, beside the map's own size."""
+    smaps = Path(f"/proc/{pid}/smaps").read_text()
+    return sum(map(int, re.findall(r"anon_inode:bpf-map\n(?:.*\n)*?Rss: +(\d+)", smaps))) << 10
 
 
 def map_id(pid, name):

@@ -5,7 +5,7 @@ import re
 
 from harness import ASP, ROOT, asp
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 WALKTHROUGH = ROOT / "docs/walkthrough.md"
 COMMANDS = sorted(link.name.removeprefix("asp-") for link in ASP.parent.glob("asp-*"))
 COLLECTORS = re.findall(r"\nCOLLECTOR\((\w+)", (ROOT / "user/collect/registry.def").read_text())
@@ -25,6 +25,13 @@ def help_text(command):
 
 def prose(page):
     return CODE.sub("", page.read_text())
+
+
+def reference(name, heading):
+    """One section of a page in docs/reference."""
+    sections = dict(re.findall(r"^## ([^\n]*)\n(.*?)(?=^## |\Z)",
+                               prose(ROOT / "docs/reference" / name), re.M | re.S))
+    return sections[heading]
 
 
 def typed_lines(block):

@@ -6,6 +6,7 @@ import select
 import struct
 import threading
 import time
+from pathlib import Path
 
 from harness import IN_GUEST, defer, run
 
@@ -87,5 +88,23 @@ class OneFileFuse(SilentFuse):
                 if self.ignores(opcode, tid):
                     self.ignored.set()
                     continue
-                time.sleep(self.delay)
+                self.hold_up(opcode, tid)
                 self.answer(number, *self.reply_to(opcode, node, request[40:]))
+
+    def hold_up(self, opcode, tid):
+        time.sleep(self.delay)
+
+
+class SlowFuse(OneFileFuse):
+    """Each open and read sleeps for all of `delay`, however long its thread is kept off the CPU."""
+
+    def __init__(self, point, content):
+        super().__init__(point, content)
+        self.delay = 0.01
+
+    def hold_up(self, opcode, tid):
+        if opcode not in (self.OPEN, self.READ):
+            return
+        while Path(f"/proc/{tid}/syscall").read_text() == "running\n":
+            time.sleep(0.001)
+        time.sleep(self.delay)

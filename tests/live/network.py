@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: MIT
 """Processes that hold sockets for a test, in network namespaces of their own."""
+import contextlib
 import ctypes
+import json
 import multiprocessing
 import os
 import select
+import signal
 import socket
 import struct
 import time
@@ -86,33 +89,69 @@ class Peer:
         """The rows that are about its namespace."""
         return [row for row in result.rows(table) if row["netns"] == self.netns]
 
+    def fork(self, name):
+        """A Peer that is this one's child, and has the sockets that it holds now."""
+        return _Child(self, name)
+
+
+class _Child(Peer):
+    def __init__(self, parent, name):
+        self._pipe, far_end = multiprocessing.Pipe()
+        self.name, self.pid, self.netns = name, parent(_fork, far_end, name), parent.netns
+        far_end.close()
+        defer(self.kill)
+        self.result()
+
+    def kill(self):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.pid, signal.SIGKILL)
+
+
+def _fork(pipe, name):
+    child = os.fork()
+    if not child:
+        rename(name)
+        _obey(pipe)
+    return child
+
+
+def rename(name):
+    Path("/proc/self/comm").write_bytes(os.fsencode(name))
+
+
+_held = []
+
+
+def _pack(value):
+    if isinstance(value, socket.socket):
+        _held.append(value)
+        return Held(len(_held) - 1)
+    return [_pack(item) for item in value] if isinstance(value, list) else value
+
+
+def _unpack(value):
+    if isinstance(value, Held):
+        return _held[value]
+    return [_unpack(item) for item in value] if isinstance(value, list) else value
+
 
 def _serve(pipe, name, beside, cgroup):
-    held = []
-
-    def pack(value):
-        if isinstance(value, socket.socket):
-            held.append(value)
-            return Held(len(held) - 1)
-        return [pack(item) for item in value] if isinstance(value, list) else value
-
-    def unpack(value):
-        if isinstance(value, Held):
-            return held[value]
-        return [unpack(item) for item in value] if isinstance(value, list) else value
-
-    Path("/proc/self/comm").write_bytes(os.fsencode(name))
+    rename(name)
     if cgroup:
         cgroup.add(os.getpid())
     if beside:
         assert not LIBC.setns(os.open(f"/proc/{beside.pid}/ns/net", os.O_RDONLY), CLONE_NEWNET)
     else:
         assert not LIBC.unshare(CLONE_NEWNET)
+    _obey(pipe)
+
+
+def _obey(pipe):
     pipe.send(None)
     while True:
         function, args, kwargs = pipe.recv()
         try:
-            pipe.send(pack(function(*unpack(list(args)), **kwargs)))
+            pipe.send(_pack(function(*_unpack(list(args)), **kwargs)))
         except Exception as error:
             pipe.send(error)
 
@@ -147,13 +186,28 @@ def connect(port, address="127.0.0.1", wait=True):
     return client
 
 
+def listen_unix(name, backlog=128, kind=socket.SOCK_STREAM):
+    listener = socket.socket(socket.AF_UNIX, kind)
+    listener.bind(name)
+    listener.listen(backlog)
+    return listener
+
+
+def connect_unix(name, count=1, kind=socket.SOCK_STREAM):
+    clients = [socket.socket(socket.AF_UNIX, kind) for _ in range(count)]
+    for client in clients:
+        client.connect(name)
+    return clients
+
+
 def connect_many(count, *args, **kwargs):
     return [connect(*args, **kwargs) for _ in range(count)]
 
 
 def accept(listener):
     connection, _ = listener.accept()
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if connection.family != socket.AF_UNIX:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return connection
 
 
@@ -204,3 +258,11 @@ def hand_on(sock):
         time.sleep(3600)
     sock.close()
     return child
+
+
+def await_row(tracer, table, **fields):
+    """Waits for a report from now on to have such a row. The tracer must write JSON."""
+    seen = tracer.out.text().count("\n")
+    wait_until(lambda: any(fields.items() <= row.items()
+                           for line in tracer.out.text().split("\n")[seen:-1]
+                           for row in json.loads(line)["tables"].get(table, [])), f"{fields}")

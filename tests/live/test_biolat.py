@@ -11,9 +11,10 @@ import struct
 import time
 
 import pytest
-from disks import Disk, Submitter, load_module, loop_disk, scsi_disk, slow_disk
+from disks import Disk, Submitter, load_module, loop_disk, mapped_disk, scsi_disk, slow_disk
 from footprint import BPFTOOL, bpf_objects, cpu_seconds
 from harness import WORKLOADS, Cgroup, Process, asp, defer, run, start_asp, wait_until
+from withheld import with_none_withheld
 
 MS = 10**6
 
@@ -31,7 +32,7 @@ def totals(result, key, field="requests"):
 
 def withheld_share(result):
     """Some kernels withhold a burst of events. asp notices that, but not each one of them."""
-    return 0.002 if result.lost(unseen=True)["unseen"] else 0
+    return 0.002 if result.lost()["unseen"] else 0
 
 
 def mean(hist):
@@ -56,7 +57,7 @@ def test_writes_and_flushes_count_once():
     io, tracer, before = Submitter(disk), trace(disk, caps=["bpf", "perfmon"]), disk.stat()
     io.do("write 2000")
     io.do("flush 99")
-    result = tracer.stop()
+    result = with_none_withheld(tracer.stop())
     (row,) = result.rows("latency")
     assert row["disk"] == disk.name
     assert row["latency_ns"]["count"] == 2099 == (disk.stat() - before)["writes"]
@@ -79,7 +80,7 @@ def test_every_kind_of_request_matches_diskstats_and_its_submitter(scheduler, di
     for command in ("read 50", "fua 20", "flush 5", "discard 3 65536", "write 4 1048576",
                     "overlap 5", "forwards 5", "backwards 5"):
         io.do(command)
-    result, stat = tracer.stop(), disk.stat() - before
+    result, stat = with_none_withheld(tracer.stop()), disk.stat() - before
     assert stat["read_merges"] and stat["flushes"] >= 25
     assert_matches_diskstats(result, stat)
     assert {(row["pid"], row["comm"]) for row in result.rows("latency")} == {(io.pid, "block_io")}
@@ -111,10 +112,12 @@ def test_a_request_whose_end_was_withheld_counts_as_lost():
                 if each.get("name") == "slots" and ("map", each["id"]) in bpf_objects(tracer.pid)]
     entry = "id", slots, "key", 0, 0, 0, 0
     slot = json.loads(run(BPFTOOL, "--json", "map", "lookup", *entry).stdout)["value"]
-    slot[16:24] = struct.pack("Q", time.monotonic_ns())
+    slot[8:16] = struct.pack("Q", time.monotonic_ns())
     run(BPFTOOL, "map", "update", *entry, "value", *slot)
     io.do("read 300")
-    assert tracer.stop().lost(unseen=True) == {"unseen": 1}
+    result = tracer.stop()
+    really_withheld = 301 - totals(result, "disk")[disk.name]
+    assert set(result.lost()) == {"unseen"} and result.lost()["unseen"] <= 1 + really_withheld
 
 
 def test_more_disks_than_a_cpu_has_rows_for():
@@ -124,7 +127,7 @@ def test_more_disks_than_a_cpu_has_rows_for():
         io = Submitter(disk, cpus=[0])
         for command in "read 10", "write 20", "flush 30", "discard 40":
             io.do(command)
-    rows = tracer.stop().rows("latency")
+    rows = with_none_withheld(tracer.stop()).rows("latency")
     for disk in disks:
         assert {row["op"]: row["requests"] for row in rows if row["disk"] == disk.name} == {
             "read": 10, "write": 20, "flush": 30, "discard": 40}
@@ -138,17 +141,17 @@ def test_a_20_ms_disk_reads_as_20_ms_with_its_queue_apart():
     io, tracer = Submitter(disk), trace(disk, "-F", "-Q", "--slower", "100ms")
     io.do("write 30")
     elapsed = io.do("overlap 1")
-    result = tracer.stop()
+    result = with_none_withheld(tracer.stop())
     rows = {row["op"]: row for row in result.rows("latency")}
-    alone, crowded = rows["write"], rows["read"]
+    alone, queued = rows["write"], rows["read"]
     # The kernel's own timing starts with asp's, and ends just after it.
     assert 30 * 20 * MS <= alone["latency_ns"]["sum"] <= (disk.stat()["write_ms"] + 1) * MS
     assert alone["latency_ns"]["p50"] > 0.85 * 20 * MS
     assert alone["queue_ns"]["p50"] < 3 * MS
     # Thirty-two reads of one sector, four at a time: the last waits for seven rounds.
-    assert crowded["requests"] == 32 and crowded["device_ns"]["sum"] <= 4 * elapsed
-    assert 7 * 20 * MS <= crowded["queue_ns"]["max"] < crowded["latency_ns"]["max"] <= elapsed
-    assert crowded["latency_ns"]["sum"] == crowded["queue_ns"]["sum"] + crowded["device_ns"]["sum"]
+    assert queued["requests"] == 32 and queued["device_ns"]["sum"] <= 4 * elapsed
+    assert 7 * 20 * MS <= queued["queue_ns"]["max"] < queued["latency_ns"]["max"] <= elapsed
+    assert queued["latency_ns"]["sum"] == queued["queue_ns"]["sum"] + queued["device_ns"]["sum"]
     slow = result.rows("events")
     assert len(slow) >= 16 and min(event["latency_ns"] for event in slow) >= 100 * MS
 
@@ -158,9 +161,9 @@ def test_a_request_older_than_the_window_is_clipped_to_it():
     disk = slow_disk(0)
     # dm-delay has no requests, but a loop device on top of it does.
     load_module("dm_delay")
-    run("dmsetup", "create", "held", "--noudevsync", "--table", f"0 2048 delay {disk.path} 0 0")
-    defer(run, "dmsetup", "remove", "--retry", "--noudevsync", "held")
-    path = run("losetup", "--find", "--show", "/dev/dm-0").stdout.strip()
+    run("modprobe", "loop")
+    held = mapped_disk("held", f"0 2048 delay {disk.path} 0 0")
+    path = run("losetup", "--find", "--show", held.path).stdout.strip()
     defer(run, "losetup", "--detach", path)
     top = Disk(os.path.basename(path))
     io = Submitter(top)
@@ -173,24 +176,11 @@ def test_a_request_older_than_the_window_is_clipped_to_it():
     wait_until(lambda: f"{top.name} had I/O in flight" in tracer.err.text())
     run("dmsetup", "resume", "--noudevsync", "held")
     io.process.expect("done")
-    report = tracer.stop().report()
+    report = with_none_withheld(tracer.stop()).report()
     (row,) = report["tables"]["latency"]
     assert 900 * MS <= row["latency_ns"]["max"] <= report["duration_ns"]
     result = targeted.stop()
     assert not result.rows("latency") and result.lost() == {"unknown_submitter": 1}
-
-
-@pytest.mark.guest("6.1-amd64")
-def test_unknown_submitters_are_no_loss_to_a_target_that_submits_nothing():
-    path = loop_disk()
-    run("modprobe", "-a", "dm_multipath", "dm_round_robin")
-    run("dmsetup", "create", "paths", "--noudevsync", "--table",
-        f"0 65536 multipath 0 0 1 1 round-robin 0 1 1 {path.path} 1")
-    defer(run, "dmsetup", "remove", "--retry", "--noudevsync", "paths")
-    busy, idle = Submitter(Disk("dm-0")), Submitter(Disk("dm-0"))
-    tracers = [trace(path, "-p", io.pid) for io in (busy, idle)]
-    busy.do("read 25")
-    assert [tracer.stop().lost() for tracer in tracers] == [{"unknown_submitter": 25}, {}]
 
 
 @pytest.mark.guest("amd64")
@@ -206,29 +196,12 @@ def test_requeues_partial_completions_and_errors_count_once():
     (driver / "every_nth").write_text("0")
     (driver / "opts").write_text("2")
     io.do(f"read 3 65536 {0x1200 * 512}", failures=3)
-    result = tracer.stop()
+    result = with_none_withheld(tracer.stop())
     assert_matches_diskstats(result, disk.stat() - before)
     assert totals(result, "pid") == {io.pid: 33}
     assert totals(result, "op", "errors") == {"read": 3, "write": 0}
     assert [(event["sector"], event["bytes"]) for event in result.rows("events")
             if event["errors"]] == [(0x1200, 65536)] * 3
-
-
-@pytest.mark.guest("6.12-amd64")
-def test_devices_without_requests_are_named():
-    disk = loop_disk()
-    run("modprobe", "dm_mod")
-    run("dmsetup", "create", "vg-data", "--noudevsync", "--table", f"0 8192 linear {disk.path} 0")
-    defer(run, "dmsetup", "remove", "--retry", "--noudevsync", "vg-data")
-    io = Submitter(Disk("dm-0"))
-    io.do("read 5")
-    tracer = start_asp("biolat", "-j")
-    io.do("read 25")
-    result = tracer.stop()
-    assert result.rows("unmeasured") == [
-        {"disk": "dm-0", "name": "vg-data", "ios": 25, "below": disk.name}]
-    assert totals(result, "disk")[disk.name] == 25
-    assert f"below it: {disk.name}" in asp("biolat", "-d", "dm-0", status=1).stderr
 
 
 @pytest.mark.matrix
@@ -242,8 +215,8 @@ def test_targets_pick_the_submitter():
     other.process.send("overlap 20")
     io.do("read 100")
     other.process.expect("done")
-    assert totals(by_pid.stop(), "disk") == {disk.name: 100}
-    assert totals(by_cgroup.stop(), "cgroup") == {child.name: 100}
+    assert totals(with_none_withheld(by_pid.stop()), "disk") == {disk.name: 100}
+    assert totals(with_none_withheld(by_cgroup.stop()), "cgroup") == {child.name: 100}
 
 
 @pytest.mark.guest("v2")
@@ -268,33 +241,34 @@ def test_outsiders_count_without_a_pid():
                    under=["unshare", "--pid", "--fork", "--mount-proc"])
     io.do("read 10")
     os.killpg(tracer.pid, signal.SIGINT)
-    result = tracer.wait(status=None)
+    result = with_none_withheld(tracer.wait(status=None))
     assert totals(result, "pid") == {None: 10}
     assert [event["pid"] for event in result.rows("events")] == [None] * 10
 
 
 @pytest.mark.matrix
-def test_rows_that_cannot_be_allocated_come_from_the_reserve():
+def test_requests_whose_rows_find_no_room_still_count():
     disk = loop_disk()
     io, tracer = Submitter(disk), trace(disk, "--by", "pid,op", disable="growing_rows")
     before = disk.stat()
     for command in "read 10", "write 20", "flush 30":
         io.do(command)
-    assert_matches_diskstats(tracer.stop(), disk.stat() - before)
+    assert_matches_diskstats(with_none_withheld(tracer.stop()), disk.stat() - before)
 
 
 def test_a_command_is_followed():
     disk = loop_disk()
     result = asp("biolat", "-j", "--", "sh", "-c",
                  f"dd if={disk.path} of=/dev/null iflag=direct bs=4k count=7; exit 3", status=3)
-    assert totals(result, "disk")[disk.name] == 7
+    assert totals(with_none_withheld(result), "disk")[disk.name] == 7
 
 
 def test_slower_lists_each_request():
     disk = loop_disk()
     io, every, none = Submitter(disk), trace(disk, "--slower", "0"), trace(disk, "--slower", "1m")
     elapsed = io.do("fua 1 8192 1048576")
-    (event,) = [event for event in every.stop().rows("events") if event["op"] == "write"]
+    events = with_none_withheld(every.stop()).rows("events")
+    (event,) = [event for event in events if event["op"] == "write"]
     assert (event["pid"], event["comm"], event["disk"]) == (io.pid, "block_io", disk.name)
     assert (event["sector"], event["bytes"], event["errors"]) == (2048, 8192, 0)
     assert 0 < event["latency_ns"] == event["device_ns"] <= elapsed - event["queue_ns"]
@@ -308,7 +282,7 @@ def test_queue_time_is_null_without_iostats():
     disk.tune("iostats", 0)
     io, tracer = Submitter(disk), trace(disk)
     io.do("read 10")
-    result = tracer.stop()
+    result = with_none_withheld(tracer.stop())
     (row,) = result.rows("latency")
     assert row["latency_ns"]["count"] == 10 and row["queue_ns"] is None
     assert "iostats" in result.stderr

@@ -1,12 +1,15 @@
 # SPDX-License-Identifier: MIT
 """A run that never ends lets go of what it no longer needs."""
 import gzip
+import os
+import pty
 import signal
 
 import pytest
 
 from footprint import helper_files, status_bytes
-from harness import Process, asp, start_asp, wait_until, workload
+from harness import ASP, Process, asp, defer, start_asp, wait_until, workload
+from waits import time_in
 
 
 def held_programs(process):
@@ -18,13 +21,32 @@ def test_ever_new_stacks_take_no_more_memory(tmp_path):
     """Kept, the last 20,000 would take 18 MB."""
     path, churn = tmp_path / "run.asp", workload("stack_churn", "stacks")
     tracer = start_asp("offcpu", "--exact", "--interval", "100ms", "-p", churn.pid, "-o", path)
-    first = int(churn.expect("stacks").split()[1])
+    churn.expect("stacks")
+    first = int(churn.out.text().split()[-1])  # it has run on while asp started
     churn.expect(f"stacks {first + 15000}")
     before = status_bytes(tracer.pid, "RssAnon")
     churn.expect(f"stacks {first + 35000}")
     assert status_bytes(tracer.pid, "RssAnon") - before < 4 << 20
     tracer.stop()
     assert gzip.open(path).read().count(b'"type":"stack"') > 15000
+
+
+@pytest.mark.unsanitized
+def test_the_screen_takes_no_more_memory_with_each_interval():
+    """Kept, 100 intervals of 300 threads would take 10 MB or more."""
+    herd = workload("stress_load", "threads", 300, 1)
+    herd.expect("ready")
+    screen, terminal = pty.openpty()
+    defer(lambda: (os.close(screen), os.close(terminal)))
+    watcher = Process(ASP, "--only", "use,tsa", "--interval", "10ms", "-p", herd.pid, "--format",
+                      "json", "1h", stderr=terminal)
+    sizes = []
+    for intervals in 140, 100:
+        while intervals > 0:
+            intervals -= os.read(screen, 4096).count(b"[K")  # each redraws the progress bar
+        sizes.append(status_bytes(watcher.pid, "VmData"))
+    assert watcher.stop().rows("checks")
+    assert sizes[1] - sizes[0] < 4 << 20
 
 
 @pytest.mark.unsanitized
@@ -76,9 +98,10 @@ def test_only_the_default_interval_grows_with_the_threads(tmp_path):
     stretched, fixed = (recorder.wait().stderr for recorder in recorders)
     assert "has 2 intervals" in stretched and "so many threads" in stretched
     assert "has 3 intervals" in fixed and "so many threads" not in fixed
-    rows = asp("report", paths[0], "--only", "offcpu", "--format", "json").rows("stacks")
-    waited_ns = sum(row["time_ns"] for row in rows if "answer_calls" in row["frames"])
-    assert waited_ns == pytest.approx(300 * 3e9, rel=0.1)
+    report = asp("report", paths[0], "--only", "offcpu", "--format", "json").report()
+    waited_ns = time_in(report["tables"]["stacks"], "answer_calls")
+    assert report["duration_ns"] > 2.7e9
+    assert waited_ns == pytest.approx(300 * report["duration_ns"], rel=0.1)
 
 
 def test_a_judged_span_keeps_three_intervals():
@@ -98,6 +121,9 @@ def test_rivals_for_one_cpu_do_not_give_a_row_to_every_pair(tmp_path):
         *rivals, cpus=[0])
     report = asp("report", tmp_path / "run.asp", "--only", "runqlat", "--format", "json")
     blame = report.rows("blame")
-    assert len(blame) < 1500 and "others" in {row["cause"] for row in blame}
+    # Past 500 rows, each asks 20 us more than the last. How many that is depends on the load.
+    times = sorted(row["time_ns"] for row in blame if row["cause"] == "process")
+    assert all(time_ns >= (rank - 500) * 20_000 for rank, time_ns in enumerate(times))
+    assert "others" in {row["cause"] for row in blame}
     assert sum(row["time_ns"] for row in blame) == pytest.approx(
         sum(row["latency_ns"]["sum"] for row in report.rows("latency")), rel=0.02)

@@ -47,7 +47,7 @@ def test_every_link_is_a_command_with_help_and_examples():
     ("offcpu --budget 0", "above 0"),
     ("offcpu --stack-bytes 1G", "to 1.00 MiB"),
     ("offcpu --by cpu", "any of pid,"),
-    ("report x --only none", ",use\n"),
+    ("report x --only none", ",use,why,wss,growth,containers\n"),
     ("offcpu --format xml", "no format is called 'xml'"),
     ("offcpu -o /no/such/waits.svg", "flamegraph.pl"),
     ("runqlat --format folded", "is for stacks"),
@@ -190,7 +190,7 @@ def test_a_signal_during_start_up_keeps_the_command_from_running(tmp_path):
 
 
 def test_a_command_ends_with_the_duration():
-    result = asp("runqlat", "-P", "--format", "json", "--duration", "0.2", "--",
+    result = asp("runqlat", "-P", "--format", "json", "--duration", 1, "--",
                  WORKLOADS / "waits", "spin", cpus=LAST_CPU)
     assert not any(Path(f"/proc/{row['pid']}").exists() for row in result.rows("latency"))
     assert result.rows("latency")
@@ -206,6 +206,16 @@ def test_a_recording_is_overwritten_only_with_force(tmp_path):
     renamed = path.rename(tmp_path / "yesterday")
     assert "--force" in asp("runqlat", "-o", renamed, "10ms", 1, status=1).stderr
     assert "usecs" in asp("report", renamed).stdout
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("command", ["triage", "offcpu"])
+def test_a_tracer_that_is_short_of_memory_says_so_and_fails(command):
+    """None of these leaves room for the stacks of its threads, the kernel's BTF and its maps."""
+    for mib in 16, 20, 28:
+        result = asp(command, "50ms", under=["prlimit", f"--as={mib << 20}", f"--stack={8 << 20}"],
+                     status=1)
+        assert re.search("out of memory|Cannot allocate memory", result.stderr)
 
 
 def test_a_terminal_gets_a_top_list_that_fits():

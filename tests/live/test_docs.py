@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The manual is true: its commands run, its links lead somewhere, and it has every option."""
 import concurrent.futures
+import contextlib
 import gzip
 import json
 import os
@@ -13,7 +14,7 @@ import pytest
 
 from disks import loop_disk
 from harness import ASP, ROOT, Cgroup, Process, asp, defer, run, temporary_directory, wait_until
-from manual import COLLECTORS, COMMANDS, NAME, PAGES, help_text, prose, shown_commands
+from manual import COLLECTORS, COMMANDS, NAME, PAGES, help_text, prose, reference, shown_commands
 from pprof_support import PPROF
 from stack_tools import FLAMEGRAPH
 
@@ -25,6 +26,8 @@ RUN_HERE = re.compile(rf"(?:\w+=\S+ )*(?:sudo )?(?:{NAME}|pprof|zcat|setpriv)(?:
 BUILD_STEP = re.compile(r"(?:sudo )?make\b|scripts/|\.ci/run")
 RUN_ELSEWHERE = {
     "systemctl enable --now asp-export": "tests/vm/service-check",
+    "systemctl enable --now asp-record": "tests/vm/record-service-check",
+    "systemctl kill --kill-who=main --signal=USR1 asp-record": "tests/vm/record-service-check",
     "ln -s /run/asp-export/asp.prom /var/lib/prometheus/node-exporter/": "tests/vm/service-check",
     "sudo apt install ./asp-tools_*.deb": "scripts/fresh-root",
     "sudo tar -xf asp-*.tar.gz -C /usr/local --strip-components=1 --no-overwrite-dir":
@@ -39,6 +42,7 @@ PLACEHOLDERS = {
     r"\bsudo ": "",
     r"-p (\d+|PID)\b": "-p {pid}",
     r"--comm nginx": "--comm redis-server",
+    r"--port 8000": "--port 6379",
     r"-d (nvme0n1|vda|loop0)": "-d {disk}",
     r"--cgroup /\S+": "--cgroup {cgroup}",
     r"-o (/var/lib/prometheus/node-exporter|/var/tmp)": "-o .",
@@ -63,6 +67,7 @@ IS_WHOLE = {
     ".gz": lambda data: b"asp " in gzip.decompress(data),
     ".html": lambda data: b"</script>" in data,
     ".json": lambda data: data and all(json.loads(line)["tables"] for line in data.splitlines()),
+    ".pftrace": lambda data: data.startswith(b"\n"),  # the tag of a packet
     ".prom": lambda data: b"# TYPE asp_" in data,
     ".svg": lambda data: b"<title>all (" in data,
 }
@@ -156,7 +161,9 @@ class Desk:
                 continue
             if not ends_within(shell, seconds):
                 keep_files()  # asp-export removes its own
-                os.kill(int(re.findall(r"^pid (\d+)", shell.err.text(), re.M)[-1]), signal.SIGINT)
+                pid = int(re.findall(r"^pid (\d+)", shell.err.text(), re.M)[-1])
+                with contextlib.suppress(ProcessLookupError):  # its own time has just run out
+                    os.kill(pid, signal.SIGINT)
             break
         result = shell.wait(status=None)
         keep_files()
@@ -249,20 +256,40 @@ def options_in(texts):
     return set(re.findall(r"(?<![\w-])--?[A-Za-z46][\w-]*", " ".join(texts)))
 
 
+def options_of(command):
+    return options_in(re.findall(r"^  (?:    |-\S, )--[\w-]+", help_text(command), re.M))
+
+
 @pytest.mark.parametrize("command", COMMANDS)
-def test_a_page_has_the_options_of_help_and_no_others(command):
-    page = prose(ROOT / f"docs/{command}.md")
-    offered = options_in(re.findall(r"^  (?:    |-\S, )--[\w-]+", help_text(command), re.M))
+def test_the_reference_has_the_options_of_help_and_no_others(command):
+    page = reference("options.md", f"asp-{command}")
+    offered = options_of(command)
     tables = "".join(re.findall(r"^\| option \|.*\n((?:\|.*\n)+)", page, re.M))
-    missing = offered - options_in([page, prose(ROOT / "docs/usage.md")])
+    missing = offered - options_in([page, reference("options.md", "Shared options")])
     unknown = options_in(re.findall(r"^\|([^|]*)", tables, re.M)) - offered
     assert len(offered) > 5
     assert not missing and not unknown
 
 
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_page_names_only_options_that_its_command_has(command):
+    named = options_in(re.findall(r"`(-[^`]+)`", prose(ROOT / f"docs/{command}.md")))
+    # A recording is made to be read by asp-report.
+    assert named <= options_of(command) | (options_of("report") if command == "record" else set())
+
+
+def test_every_kind_of_finding_is_explained():
+    checks = asp("triage", "--only", "use", "--format", "json", "10ms").rows("checks")
+    for page in "triage.md", "reference/findings.md":
+        table = re.search(r"^\| kind \|.*\n(?:\|.*\n)+", prose(ROOT / "docs" / page), re.M)[0]
+        assert set(re.findall(r"^\| `(.*?)`", table, re.M)) == {row["kind"] for row in checks}
+
+
 # With these, a command has all of its tables and fields.
 EVERYTHING = {
+    "alloc": ["--leaks --comm nonesuch"],
     "biolat": ["--stacks --slower 1s"],
+    "files": ["--stacks"],
     "offcpu": ["--wakers"],
     "pmu": ["--topdown"],
     "profile": ["--pmu -e page-faults", "--wall"],
@@ -270,11 +297,12 @@ EVERYTHING = {
     "tcpretrans": ["--drops --sequence"],
     "tsa": ["--locks"],
     "use": ["--cgroup /"],
+    "wss": ["--comm nonesuch"],
 }
 
 
 @pytest.mark.parametrize("command", COLLECTORS)
-def test_a_page_has_every_table_and_field(command, tmp_path):
+def test_the_reference_has_every_table_and_field(command, tmp_path):
     """A recording defines its tables even if they have no rows."""
     names = set()
     for options in EVERYTHING.get(command, [""]):
@@ -282,8 +310,8 @@ def test_a_page_has_every_table_and_field(command, tmp_path):
         for line in map(json.loads, gzip.open(tmp_path / "run.asp")):
             if line["type"] == "table" and line["command"] == command:
                 names |= {line["table"], *(column["name"] for column in line["columns"])}
-    page = prose(ROOT / f"docs/{command}.md").replace("/s`", "_per_second`")
-    page += prose(ROOT / "docs/pmu.md") if "--pmu" in str(EVERYTHING.get(command)) else ""
+    page = reference("json.md", f"asp-{command}").replace("/s`", "_per_second`")
+    page += reference("json.md", "asp-pmu") if "--pmu" in str(EVERYTHING.get(command)) else ""
     assert names
     missing = names - set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", page))))
     assert not missing

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 from exposition import CAPABILITIES, WRITTEN, Exporter, Metrics
 from harness import ASP, Cgroup, Process, asp, defer, run, temporary_directory, wait_until, workload
-from network import Peer, accept_queued, close, connect_many, listen
+from network import Peer, accept_queued, close, connect_many, connect_unix, listen, listen_unix
+from waits import LAST_CPU, spinning
 
 WAITS = "asp_runqlat_latency_seconds_count"
 CONNECTIONS = "asp_accept_listeners_connections_total"
@@ -38,6 +39,8 @@ def test_totals_are_exact_across_intervals_with_only_the_units_capabilities():
     cgroup = Cgroup()
     server = Peer("server", cgroup=cgroup)
     listener = server(listen, 4000, 16)
+    server(listen_unix, '\0a"b', 20)
+    server(connect_unix, '\0a"b', 21)
     exporter = Exporter("--cgroup", cgroup.path, caps=CAPABILITIES)
     for turn in range(1, 4):
         clients = server(connect_many, 5, 4000)
@@ -51,6 +54,8 @@ def test_totals_are_exact_across_intervals_with_only_the_units_capabilities():
     assert [depths[le] for le in ("0", "1", "3", "7", "+Inf")] == [0, 3, 9, 15, 15]
     assert metrics.total("asp_accept_listeners_queued", port=4000) == 0
     assert metrics.total("asp_accept_listeners_backlog", port=4000) == 16
+    assert [value for _, value in metrics.select("asp_accept_unix_listeners_queued",
+                                                 cgroup=cgroup.name, path='@a"b')] == [21]
     assert metrics.total("asp_accept_listeners_wait_seconds_count") is None
     assert metrics.total(WAITS, cgroup=cgroup.name) > 0
     assert [value for _, value in metrics.select("asp_export_collector_up")] == [1] * 4
@@ -279,9 +284,21 @@ def test_the_prom_format_of_a_recording_has_its_totals():
 
 @pytest.mark.parametrize("args", ["doctor", "runqlat --slower 1ns --interval 50ms --duration 0.2"])
 def test_the_prom_format_suits_tables_without_totals(args):
-    metrics = Metrics(run(ASP, *args.split(), "--format", "prom").stdout).lint()
+    # On an idle CPU, the kernel counts every wait as 0 ns.
+    with spinning(2, cpus=LAST_CPU):
+        text = run(ASP, *args.split(), "--format", "prom").stdout
+    metrics = Metrics(text).lint()
     if args == "doctor":
         assert {name.rsplit("_", 1)[1] for name in metrics.types} == {"info", "total"}
     else:
         assert (metrics.total("asp_runqlat_events_total")
                 == metrics.total("asp_runqlat_events_latency_seconds_count") > 0)
+
+
+def test_counters_that_run_out_of_descriptors_give_them_back(tmp_path):
+    target = workload("many_waiters", "idle", 1000)
+    target.expect("ready")
+    exporter = Process(ASP, "export", "--only", "pmu,runqlat", "-p", target.pid,
+                       "-o", tmp_path / "asp.prom", under=["prlimit", "--nofile=500"])
+    exporter.expect("asp-export: without pmu: cannot open counters: out of file", stderr=True)
+    assert len(os.listdir(f"/proc/{exporter.pid}/fd")) < 200

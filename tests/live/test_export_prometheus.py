@@ -14,7 +14,7 @@ import pytest
 from disks import loop_disk
 from exposition import CAPABILITIES, Exporter
 from harness import ASP, ROOT, Process, only_child, run, temporary_directory, wait_until
-from network import Peer, abort, accept, connect, listen, receive, send
+from network import Peer, abort, accept, connect, connect_unix, listen, listen_unix, receive, send
 
 UNIT = ROOT / "deploy/asp-export.service"
 ALERTS = ROOT / "deploy/asp-alerts.yml"
@@ -57,6 +57,11 @@ def query(expression):
     return [float(sample["value"][1]) for sample in data["result"]] if data else []
 
 
+def health_of_rules():
+    return {rule["health"] for group in ask_prometheus("rules")["groups"]
+            for rule in group["rules"]}
+
+
 def test_histogram_quantile_finds_a_planted_delay():
     folder, textfiles = temporary_directory(), temporary_directory()
     (folder / "prometheus.yml").write_text(json.dumps({
@@ -93,16 +98,18 @@ def test_histogram_quantile_finds_a_planted_delay():
 
     assert 0.134 < median(4000) < (0.269 if waited < 0.268 else 2 * waited)
     assert median(4001) < delay / 10
-    assert query("asp_red_services_requests_total{overflow='true'}") == [0]
-    assert query("node_textfile_scrape_error") == [0]
-    assert {rule["health"] for group in ask_prometheus("rules")["groups"]
-            for rule in group["rules"]} == {"ok"}
+    # A scrape that takes over 200 ms hides every series from an instant query.
+    assert query("max_over_time(asp_red_services_requests_total{overflow='true'}[1m])") == [0]
+    assert query("last_over_time(node_textfile_scrape_error[1m])") == [0]
+    wait_until(lambda: "unknown" not in health_of_rules(), "every rule to be evaluated")
+    assert health_of_rules() == {"ok"}
 
 
 @pytest.mark.unsanitized  # the leak checker cannot run under strace
 def test_metrics_are_those_promised_and_the_unit_allows_their_system_calls():
     calls = temporary_directory() / "calls"
     disk, peer = loop_disk(), Peer("peer")
+    listener = peer(listen_unix, "\0service")
     exporter = Exporter("--all", "--accept-wait", caps=CAPABILITIES,
                         under=["strace", "-f", "-c", "-U", "name", "-o", calls])
     run("dd", f"if={disk.path}", "of=/dev/null", "count=8", "iflag=direct")
@@ -110,6 +117,9 @@ def test_metrics_are_those_promised_and_the_unit_allows_their_system_calls():
     peer(exchange, client, connection, 0)
     peer(send, client)
     peer(abort, connection)
+    (client,) = peer(connect_unix, "\0service")
+    peer(send, client, 500)
+    peer(abort, [client, peer(accept, listener)])
     peer.drop("tcp dport 4000")
     peer(connect, 4000, wait=False)
     exporter.wait_for(lambda metrics: metrics.select("asp_tcpretrans_flows_segments_total"))
@@ -117,7 +127,7 @@ def test_metrics_are_those_promised_and_the_unit_allows_their_system_calls():
 
     promised = dict(line.split() for line in (DATA / "metrics.txt").read_text().splitlines())
     assert {**{name: promised[name] for name in OPTIONAL}, **metrics.types} == promised
-    manual = (ROOT / "docs/export.md").read_text()
+    manual = (ROOT / "docs/reference/prometheus.md").read_text()
     assert dict(re.findall(r"^\| `(asp_\w+)` \| (\w+) \|", manual, re.M)) == promised
     rules = ALERTS.read_text()
     assert set(re.findall(r"\basp_\w+", rules)) <= {name for name, _ in metrics.samples}

@@ -3,7 +3,9 @@
 import collections
 import gzip
 import json
+import os
 import re
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -11,7 +13,8 @@ from pathlib import Path
 import pytest
 
 from footprint import BPFTOOL
-from harness import ASP, asp, defer, run, start_asp, wait_until, workload
+from harness import ASP, NOBODY, asp, defer, run, start_asp, wait_until, workload
+from why_support import Client, server as web_server
 
 FAST = ["--interval", "50ms"]
 # A save of tests/workloads/serve. It is never to be made again: old files must still open.
@@ -70,7 +73,7 @@ def test_a_signal_saves_the_latest_span_and_recording_goes_on(tmp_path):
 
 
 def samples_by_stack(path):
-    """From the file itself, as docs/recording-format.md describes it."""
+    """From the file itself, as docs/internals/recording-format.md describes it."""
     defined, samples = {"frame": [], "stack": []}, collections.Counter()
     for line in map(json.loads, gzip.open(path)):
         if line["type"] == "restart":
@@ -86,13 +89,13 @@ def samples_by_stack(path):
     return samples
 
 
-def test_version_2_opens_and_converts_to_version_1(tmp_path):
+def test_a_save_opens_and_converts_to_one_member(tmp_path):
     def version(path):
         return json.loads(gzip.open(path).readline())["version"]
 
     converted = tmp_path / "plain.asp"
     asp("report", FIXTURE, "-o", converted)
-    assert (version(FIXTURE), version(converted)) == (2, 1)
+    assert (version(FIXTURE), version(converted)) == (2, 2)
     assert b"restart" not in gzip.open(converted).read()
     assert samples_by_stack(converted) == samples_by_stack(FIXTURE)
     assert len(samples_by_stack(FIXTURE)) > 2
@@ -166,6 +169,14 @@ def test_recording_goes_on_while_a_save_is_stuck(tmp_path):
     assert "lost " not in recorder.stop().stderr.replace("nothing lost", "")
 
 
+def test_a_symptom_calls_for_a_save_although_its_cause_stands_for_it(tmp_path):
+    stuck = workload("lock_users", "ring", 2)
+    stuck.expect("ready")
+    recorder = start_asp("record", "--keep", "500ms", *FAST, "--only", "tsa", "-p", stuck.pid,
+                         "--save-on", "lock-contention", "--no-final-save", "-o", tmp_path)
+    assert "for deadlock" in next_save(recorder)[1]
+
+
 def test_each_incident_is_saved_once_up_to_a_bound(tmp_path):
     def saves_after(seconds):
         time.sleep(seconds)
@@ -196,6 +207,50 @@ def test_each_incident_is_saved_once_up_to_a_bound(tmp_path):
     assert saves_after(0) == 2
 
 
+def test_slow_requests_are_saved_with_what_came_before_and_after(tmp_path):
+    web = web_server()
+    recorder = start_asp("record", "--keep", "6s", "--after", "3s", "--interval", "250ms",
+                         "--save-on", "slow-requests", "--only", "why", "--exact", "-p", web.pid,
+                         "--no-final-save", "-o", tmp_path)
+    time.sleep(1.5)  # so that the first judgement, at 3 s, finds them
+    client, began = Client(), time.time()
+    client.get("/nap/400", times=2)
+    path, line = next_save(recorder)
+    recorder.stop()
+    assert "for request-" in line and list(tmp_path.iterdir()) == [path]
+    held = intervals(path, "why")
+    assert held[0][0] < began and held[-1][1] > began + 3
+    findings = asp("report", path, "--format", "json").rows("findings")
+    assert web.pid in [row["pid"] for row in findings if row["service"]]
+
+
+def test_the_disk_limit_removes_only_its_own_oldest_saves(tmp_path):
+    def record(*args):
+        before = set(tmp_path.iterdir())
+        stderr = asp("record", "--only", "use", *args, "10ms", cwd=tmp_path).stderr
+        (path,) = set(tmp_path.iterdir()) - before
+        return path, stderr
+
+    def age(path, seconds):
+        os.truncate(path, 100 << 10)
+        os.utime(path, (seconds, seconds))
+
+    limited = "--keep", "1m", "--max-disk", "256K"
+    own = [record(*limited)[0] for _ in range(4)]
+    assert intervals(own[0]) and notes(own[0])["saved"] == "saved as the run ended"
+    others = [record()[0], record("--keep", "1m")[0], record(*limited, "-o", "asp-db")[0],
+              Path(shutil.copy(own[0], tmp_path / "asp-20200101-000000.asp")), own.pop()]
+    os.chown(others[-1], NOBODY, NOBODY)
+    for path in others:
+        age(path, 1)
+    for path, seconds in zip(own, (30, 10, 20)):
+        age(path, seconds)
+
+    new, stderr = record(*limited)
+    assert set(tmp_path.iterdir()) == {own[0], own[2], new, *others}
+    assert "removed 1 old save to keep within --max-disk 256 KiB" in stderr
+
+
 def test_a_command_keeps_its_signals_and_its_status(tmp_path):
     asp("record", "--keep", "1m", "--only", "use", "--", "sh", "-c", "kill -USR1 $$",
         status=128 + signal.SIGUSR1, cwd=tmp_path)
@@ -221,6 +276,9 @@ def test_a_kill_leaves_nothing_attached(tmp_path):
     ("--keep 1m --save-on deadlock,slow", 2, "network-saturated"),
     ("--save-on any", 2, "add --keep"),
     ("--keep 1m --hold-off 1m", 2, "add --save-on"),
+    ("--keep 1m --after 0", 2, "add --save-on"),
+    ("--keep 1m --save-on any --after 31s", 2, "twice as long"),
+    ("--keep 1m --max-disk 1M --max-size 2M", 2, "no room for one save"),
     ("--keep 1s --interval 2s", 2, "shorter than an interval"),
     ("--keep 1m --max-size 1K", 2, "64.0 KiB"),
     ("--keep 1m -o page.html", 2, "asp-report converts"),

@@ -1,16 +1,76 @@
 # SPDX-License-Identifier: MIT
 """What other tests take for granted about the place they run in."""
 import os
+import sys
 from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, SPARE_DISK, Cgroup, Process, defer, run, wait_until
+from harness import NOBODY, ROOT, SPARE_DISK, Cgroup, Process, defer, run, wait_until
+
+FAILS_ONLY_ONCE = """
+import pathlib, time, pytest
+
+{marker}
+def test():
+    first_run = pathlib.Path(__file__).with_name("first_run")
+    if first_run.exists():
+        end = time.monotonic() + 0.5
+        while time.monotonic() < end:  # its own work is no disturbance
+            pass
+        first_run.unlink()
+        assert False
+"""
+
+LOSES_ONLY_ONCE = """
+import pathlib, harness
+
+def test():
+    first_run = pathlib.Path(__file__).with_name("first_run")
+    if first_run.exists():
+        first_run.unlink()
+        harness.run("echo", {option!r}, '"unseen":{unseen}')
+        assert False
+"""
+
+
+def verdict_of(folder):
+    output = run("unshare", "--pid", "--fork", "--mount-proc", sys.executable, "-m", "pytest",
+                 "-c", ROOT / "tests/live/pytest.ini", "-p", "conftest", folder, status=None,
+                 env={"PYTHONPATH": str(ROOT / "tests/vm")}).stdout
+    return output.splitlines()[-1].removeprefix("host: ")
 
 
 def test_the_host_run_sees_only_its_own_processes():
     assert b"tests/live/run" in Path("/proc/1/cmdline").read_bytes()
     assert os.getppid() == 1
+
+
+@pytest.mark.undisturbed
+@pytest.mark.parametrize("needs_quiet, noisy, verdict", [
+    (False, True, "0 passed, 1 failed"),
+    (True, False, "0 passed, 1 failed"),
+    (True, True, "1 passed, 0 failed"),
+])
+def test_a_failure_stands_unless_needed_quiet_was_missing(tmp_path, needs_quiet, noisy, verdict):
+    (tmp_path / "first_run").touch()
+    (tmp_path / "test_once.py").write_text(
+        FAILS_ONLY_ONCE.format(marker="@pytest.mark.undisturbed" if needs_quiet else ""))
+    if noisy:
+        Process(sys.executable, "-c",
+                "import os\nwhile os.path.exists('first_run'): sum(range(9999))", cwd=tmp_path)
+    assert verdict_of(tmp_path) == verdict
+
+
+@pytest.mark.parametrize("option, unseen, verdict", [
+    ("--exact", 0, "0 passed, 1 failed"),
+    ("--json", 1, "0 passed, 1 failed"),
+    ("--exact", 1, "1 passed, 0 failed"),
+])
+def test_a_failure_stands_unless_a_needed_event_was_withheld(tmp_path, option, unseen, verdict):
+    (tmp_path / "first_run").touch()
+    (tmp_path / "test_once.py").write_text(LOSES_ONLY_ONCE.format(option=option, unseen=unseen))
+    assert verdict_of(tmp_path) == verdict
 
 
 @pytest.mark.matrix

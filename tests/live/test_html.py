@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from browser import Browser
-from harness import asp, start_asp, wait_until, workload
-from test_crowd import storm
+from harness import Process, asp, start_asp, wait_until, workload
+from network import Peer, connect_unix, listen_unix
+from test_short_lived import burst
 from test_record import commits
 from use_support import Ampere
 
@@ -20,20 +20,6 @@ SECONDS, SPIKE, CPUS = 20, 12, 256
 FAST_SLOT, SLOW_SLOT = 88, 168  # from 8,192 ns and from 8,388,608 ns
 PLOT = "#cpu .plot"
 FLAME = "#on-cpu"
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    browser = Browser()
-    yield browser
-    browser.close()
-
-
-@pytest.fixture
-def browser(chromium):
-    chromium.problems.clear()
-    yield chromium
-    assert chromium.problems == []
 
 
 def key(name, kind="text", **more):
@@ -276,10 +262,25 @@ def test_axes_have_units(planted):
 
 def test_a_finding_comes_first_and_links_to_its_evidence(planted):
     assert planted.each("section", "e.id")[0] == "findings"
-    assert planted.each(".finding a", "e.hash") == ["#run-queue", FLAME, FLAME]
+    assert planted.each(".finding a", "e.hash.split('?')[0]") == [
+        "#run-queue", FLAME, "#cpu", FLAME]
     planted.click(".finding a", "Its stack")
     assert shares(planted)["compact"] == 100
     assert 0 <= planted.each(FLAME, "e.getBoundingClientRect().top")[0] < 450
+
+
+@pytest.mark.parametrize("options, heading", [
+    ("--comm nosuch", "No thread of the target was seen"),
+    ("--only tcpretrans", "Too little was measured to rule out a problem"),
+    ("--only biolat", "Nothing could be checked"),
+    ("--only tsa --comm sleep", "No findings"),
+])
+def test_only_a_run_that_saw_threads_gets_the_all_clear(browser, tmp_path, options, heading):
+    Process("sleep", 60)
+    asp("triage", *options.split(), "-o", tmp_path / "run.html", "100ms")
+    browser.open(tmp_path / "run.html")
+    assert browser.each(".finding h3")[0] == heading
+    assert len(browser.each(".finding.healthy")) == (heading == "No findings")
 
 
 def test_an_unknown_table_is_drawn_and_follows_the_selection(planted):
@@ -359,6 +360,14 @@ def test_a_recording_saved_from_a_page_is_as_good_as_the_original(tmp_path):
     assert asp("report", saved, FIXTURE).stdout == asp("report", FIXTURE, FIXTURE).stdout
 
 
+def test_every_collector_lays_itself_out_in_sections_that_the_page_has(browser, tmp_path):
+    asp("record", "--all", "-o", tmp_path / "all.html", "--", "true")
+    browser.open(tmp_path / "all.html")
+    placed = browser.evaluate("SECTIONS.flatMap(section => section.commands)")
+    assert {"use", "tsa", "runqlat", "profile", "offcpu", "biolat", "red"} <= set(placed)
+    assert browser.evaluate("SECTIONS.every(section => section.panels.every(panel => panel.view))")
+
+
 def test_a_command_writes_a_page_that_holds_its_recording(browser, tmp_path):
     load = workload("bench_switch")
     load.expect("ready")
@@ -371,6 +380,16 @@ def test_a_command_writes_a_page_that_holds_its_recording(browser, tmp_path):
     browser.open(tmp_path / "live.html")
     assert row["latency_ns"]["count"] > 0
     assert figures(browser)["count"] == f"{row['latency_ns']['count']:,}"
+
+
+def test_a_full_unix_listener_is_on_the_page(browser, tmp_path):
+    server = Peer("server")
+    server(listen_unix, "\0<b>stuck", 20)
+    server(connect_unix, "\0<b>stuck", 21)
+    asp("-p", server.pid, "--duration", "0.2", "-o", tmp_path / "unix.html")
+    browser.open(tmp_path / "unix.html")
+    assert {"@<b>stuck", "21"} <= set(browser.each("#unix-listeners td"))
+    assert "Unix listeners" in browser.each(".finding a")
 
 
 def test_a_wall_clock_profile_tells_waiting_from_running(browser, tmp_path):
@@ -391,7 +410,7 @@ def test_a_comparison_colours_what_grew_and_can_show_what_vanished(browser, tmp_
     asp("report", tmp_path / "a.folded", tmp_path / "b.folded", "-o", tmp_path / "diff.html")
     browser.open(tmp_path / "diff.html")
     colours = "[e.textContent, e.style.backgroundColor]"
-    (grew,) = (row for row in rows(browser, "#comparison") if "grew" in row)
+    (grew,) = (row for row in rows(browser, "#comparison") if row[0] == "grew←main")
     assert grew[-3:] == ["20.0%", "50.0%", "+150.0%"]
     assert "gone" not in shares(browser, ".flame")
     browser.choose(".flame [title=Widths]", 1)
@@ -419,9 +438,10 @@ def test_a_page_cut_short_says_so(browser, planted_page, tmp_path):
     browser.problems.clear()
 
 
-def test_a_crowd_is_called_one(browser, tmp_path):
+def test_short_lived_processes_are_called_that(browser, tmp_path):
     asp("record", "--only", "tsa,runqlat", "--budget", 0.1, "--interval", "1m",
-        "-o", tmp_path / "storm.html", "--", *storm(220))
-    browser.open(tmp_path / "storm.html")
-    assert ["crowd", "–", "true"] in [row[:3] for row in rows(browser, "#states")]
-    assert "true (crowd)" in browser.each("#run-queue option")
+        "-o", tmp_path / "burst.html", "--", *burst(220))
+    browser.open(tmp_path / "burst.html")
+    assert ["short-lived", "–", "true"] in [row[:3] for row in rows(browser, "#states")]
+    # Each one waits for a CPU as it is forked, under the shell's name; after that, only by chance.
+    assert {"sh (short-lived)", "true (short-lived)"} & set(browser.each("#run-queue option"))

@@ -10,14 +10,16 @@ from pathlib import Path
 
 import pytest
 from footprint import cpu_seconds, status_bytes
-from harness import IN_GUEST, PLACE, Process, asp, defer, run, start_asp, wait_until
+from harness import PLACE, Process, asp, defer, run, start_asp, wait_until, workload
+from peers import bench_beside_peers
 from pytest import approx
 from stack_tools import FLAMEGRAPH
 from waits import LAST_CPU, MS, play, ready, schedstat, spinning, threads_of, time_in, trace
+from withheld import assert_nothing_else_lost, assert_unless_withheld, with_none_withheld
 
 SITES = "many_short", "some_medium", "one_long"
 VHOST_SET_OWNER = 0xAF01
-LOWEST_RUNG = "irq_work_entry,sched_exit_tp,kprobe"
+SWITCH_OUT_ONLY = "irq_work_entry,sched_exit_tp,kprobe"
 
 
 def check_mixed(*args, points=3, **options):
@@ -26,10 +28,12 @@ def check_mixed(*args, points=3, **options):
     measured = play(target)
     result = tracer.stop()
     rows = result.rows("stacks")
+    if time_in(rows, "[lost]") > sum(measured) / 100:  # as when the one long wait went unseen
+        with_none_withheld(result)
     seen = [time_in(rows, "main", site) for site in SITES]
     for ours, theirs in zip(seen, measured):
         assert ours / sum(seen) == approx(theirs / sum(measured), abs=points / 100)
-    assert not result.lost()
+    assert_nothing_else_lost(result, events=2400)
     return result, sum(seen) / sum(measured)
 
 
@@ -40,7 +44,7 @@ def test_shares_and_total_match_the_workloads_own_timing(args):
     assert total == approx(1, abs=0.02)
 
 
-def check_rung(name, disable=None):
+def check_method(name, disable=None):
     # Emulation makes the switch itself last long enough for the two clocks to disagree.
     result, total = check_mixed("--exact", points=5, disable=disable)
     assert total == approx(1, abs=0.1)
@@ -51,17 +55,17 @@ def check_rung(name, disable=None):
 
 
 @pytest.mark.matrix
-def test_best_rung():
-    check_rung("a self-interrupt" if os.uname().machine == "x86_64" else "kprobe")
+def test_the_best_method():
+    check_method("a self-interrupt" if os.uname().machine == "x86_64" else "kprobe")
 
 
-def test_the_rung_on_sched_exit_tp():
-    check_rung("sched_exit_tp", disable="irq_work_entry")
+def test_the_fallback_on_sched_exit_tp():
+    check_method("sched_exit_tp", disable="irq_work_entry")
 
 
 @pytest.mark.guest("6.1-amd64")
-def test_the_rung_on_a_kprobe():
-    check_rung("kprobe", disable="irq_work_entry")
+def test_the_fallback_on_a_kprobe():
+    check_method("kprobe", disable="irq_work_entry")
 
 
 @pytest.mark.guest("6.1-amd64")
@@ -76,7 +80,7 @@ def test_a_cpu_that_comes_online_gets_stacks_too():
     long_ns = play(target)[2]
     result = tracer.stop()
     assert time_in(result.rows("stacks"), "one_long") == approx(long_ns, rel=0.1)
-    assert result.lost(unseen=True)["unseen"] > 0
+    assert result.lost()["unseen"] > 0
 
 
 @pytest.mark.guest("6.12-amd64")
@@ -91,20 +95,22 @@ def test_a_vhost_worker_has_no_user_stack():
 
 
 @pytest.mark.matrix
-def test_lowest_rung():
-    result, total = check_mixed("--exact", points=5, disable=LOWEST_RUNG)
+def test_the_last_fallback():
+    result, total = check_mixed("--exact", points=5, disable=SWITCH_OUT_ONLY)
     assert total == approx(1, abs=0.1)
     assert "stacks of waits: sched_switch alone" in result.stderr
 
 
-def test_lowest_rung_catches_a_long_wait_among_many_unsampled():
+def test_the_last_fallback_catches_a_long_wait_among_many_unsampled():
     target = ready("mixed", 40)
-    tracer = trace("offcpu", target, "--budget", "0.2", disable=LOWEST_RUNG)
+    tracer = trace("offcpu", target, "--budget", "0.2", disable=SWITCH_OUT_ONLY)
     long_ns = play(target)[2]
-    assert time_in(tracer.stop().rows("stacks"), "one_long") == approx(long_ns, rel=0.05)
+    result = tracer.stop()
+    seen_ns = time_in(result.rows("stacks"), "one_long")
+    assert_unless_withheld(seen_ns == approx(long_ns, rel=0.05), result, (seen_ns, long_ns))
 
 
-@pytest.mark.parametrize("disable", [None, LOWEST_RUNG])
+@pytest.mark.parametrize("disable", [None, SWITCH_OUT_ONLY])
 def test_a_threads_total_is_exact_however_few_stacks_are_taken(disable):
     target = ready("mixed", 30)
     tracer = trace("offcpu", target, "--budget", "0.01", disable=disable)
@@ -119,9 +125,10 @@ def test_a_threads_total_is_exact_however_few_stacks_are_taken(disable):
 @pytest.mark.matrix
 def test_a_deadlock_from_before_the_start_fills_every_interval():
     target = ready("deadlock")
-    result = asp("offcpu", "-p", target.pid, "--by", "tid", "--format", "json",
-                 "--interval", "200ms", "--duration", "600ms")
-    assert len(result.reports()) >= (1 if IN_GUEST else 2)
+    tracer = trace("offcpu", target, "--by", "tid", "--interval", "200ms")
+    for _ in range(2):
+        tracer.expect("{")
+    result = tracer.stop()
     for report in result.reports():
         stuck = [row for row in report["tables"]["stacks"] if "take_both" in row["frames"]]
         assert sorted(row["tid"] for row in stuck) == threads_of(target.pid)[1:]
@@ -130,7 +137,7 @@ def test_a_deadlock_from_before_the_start_fills_every_interval():
 
 
 def test_twelve_thousand_threads_add_up():
-    target = ready("crowd", 12_000)
+    target = ready("dozers", 12_000)
     result = asp("offcpu", "-p", target.pid, "--by", "tid", "--format", "json", 2)
     rows, window = result.rows("stacks"), result.report()["duration_ns"]
     assert len({row["tid"] for row in rows}) == 12_001
@@ -152,8 +159,8 @@ def test_exact_keeps_every_one_of_8192_paths():
     missing = 8192 - len({path for path in turns if len(path) == 13})
     # Where the kernel keeps a switch from the probe, that sleep must show as lost.
     assert 0 <= missing <= min(16, round(time_in(result.rows("stacks"), "[lost]") / (2 * MS)))
-    assert missing <= result.lost(unseen=True)["unseen"]
-    assert not result.lost()
+    assert missing <= result.lost()["unseen"]
+    assert_nothing_else_lost(result, events=8192)
 
 
 def test_stacks_that_find_no_room_are_counted_and_their_time_is_kept():
@@ -183,9 +190,40 @@ def own_cpu_share(*args):
 
 def test_brief_processes_that_go_unsampled_come_with_the_remedy():
     script = "for i in $(seq 300); do sleep 0.002; done"
-    result = asp("offcpu", "--comm", "sleep", "--budget", "0.01", "--", "sh", "-c", script)
-    assert result.folded()["sleep", "[unsampled]"] > 0
+    result = asp("offcpu", "--comm", "sleep", "--by", "pid", "--budget", "0.01", "--format", "json",
+                 "--", "sh", "-c", script)
+    assert time_in(result.rows("stacks"), "[unsampled]") > 0
     assert "raise --budget" in result.stderr
+
+
+@pytest.mark.unsanitized
+def test_the_samples_of_some_brief_processes_stand_for_all():
+    """The split's error depends on the periods that the budget chose. A unit test fixes those."""
+    target = workload("many_waiters", "processes", 400, 4)
+    target.expect("ready")
+    tracer = start_asp("offcpu", "--comm", "many_waiters", "--state", "sleep", "--budget", "2",
+                       "--format", "json")
+    target.send()
+    target.expect("done")
+    result = tracer.stop()
+    rows, (coverage,), (sampling,) = map(result.rows, ("stacks", "coverage", "sampling"))
+    common, rare = time_in(rows, "common_path"), time_in(rows, "rare_path")
+    assert common + rare >= 0.95 * 1600 * 20 * MS and common and rare
+    assert 0 < sampling["estimated_ns"] < coverage["whole_ns"]
+    assert "estimated from other threads" in result.stderr
+
+
+def test_a_wall_clock_profile_says_how_much_is_estimated():
+    target = workload("many_waiters", "processes", 400, 2)
+    target.expect("ready")
+    tracer = start_asp("profile", "--wall", "--comm", "many_waiters", "--budget", "1",
+                       "--format", "json")
+    target.send()
+    target.expect("done")
+    result = tracer.stop()
+    (coverage,), (sampling,) = result.rows("coverage"), result.rows("sampling")
+    assert 0 < sampling["estimated_ns"] < coverage["whole_ns"]
+    assert "estimated from other threads" in result.stderr
 
 
 @pytest.mark.unsanitized
@@ -204,8 +242,13 @@ def test_state_selects_waits(state, sites):
     tracer = trace("offcpu", target, "--state", state, "--exact")
     play(target)
     rows = tracer.stop().rows("stacks")
-    everywhere = "wait_uninterruptibly", "wait_interruptibly", "compute"
-    assert {site for site in everywhere if time_in(rows, site) > 40 * MS} == sites
+    # On the side, a thread can be preempted anywhere, and wait for a page of its code anywhere.
+    preempted = [row for row in rows if row["reason"] == "preempted"]
+    blocked = [row for row in rows if row["reason"] not in ("preempted", "page_in")]
+    times = {"wait_uninterruptibly": time_in(blocked, "wait_uninterruptibly"),
+             "wait_interruptibly": time_in(blocked, "wait_interruptibly"),
+             "compute": time_in(preempted, "compute")}
+    assert {site for site, time_ns in times.items() if time_ns} == sites
 
 
 def test_block_time_limits():
@@ -215,7 +258,8 @@ def test_block_time_limits():
     rows = tracer.stop().rows("stacks")
     assert time_in(rows, "some_medium") == approx(medium_ns, rel=0.1)
     assert time_in(rows, "one_long") < 100 * MS
-    assert time_in(rows, "many_short") < short_ns / 2
+    # Of the 600 naps of 0.2 ms, those that a busy machine stretches past the limit do count.
+    assert short_ns - time_in(rows, "many_short") > 0.8 * 600 * 0.2 * MS
 
 
 @pytest.mark.matrix
@@ -303,3 +347,9 @@ def test_one_process_takes_under_64_mb():
     tracer = trace("offcpu", ready("slow-rally", 0), "--interval", "100ms")
     tracer.expect("{")
     assert status_bytes(tracer.pid, "VmHWM") < 64 << 20
+
+
+@pytest.mark.guest("instructions-6.1", "instructions-6.12")
+@pytest.mark.timeout(300)
+def test_the_instructions_of_a_switch_are_counted_beside_offcputime(capsys):
+    assert "asp's cost over its peer's" in bench_beside_peers("offcpu:instructions", capsys)

@@ -4,9 +4,11 @@
 Events are given here by their codes, and results as numbers worked out by hand from the vendors'
 formulas, so neither comes from the model files. A rate is events per cycle.
 """
+from pathlib import Path
+
 import pytest
-from fake_pmu import BUSY, HARDWARE, RAW, Machine, arm, values, x86
-from harness import BUILD, WORKLOADS, run
+from fake_pmu import ARM_CYCLES, BUSY, HARDWARE, LONG_BUSY, RAW, Machine, arm, values, x86
+from harness import BUILD, WORKLOADS, asp, run
 
 N1, V1, N2, V2, N3, V3 = 0x413fd0c1, 0x411fd401, 0x410fd493, 0x410fd4f1, 0x410fd8e0, 0x410fd840
 AC03, AC04 = 0xc00fac30, 0xc00fac40
@@ -112,7 +114,7 @@ TREES = {
             ["retiring", "bad-spec", "fe-bound", "be-bound"])}}), level_1(.2, .4, .1, .3)),
     "zen1": (lambda: x86(amd(23, 1), GENERIC, {0x287: .2, 0x187: .5}),
              {"frontend_stall": .2, "backend_stall": .5}),
-    "zen2": (lambda: x86(amd(23, 0x31), GENERIC, {0xa9: .2, 0x187: .5}),
+    "zen2": (lambda: x86(amd(23, 0x31), GENERIC, {0xa9: .2, 0x187: 0, 0xffae: .4, 0x7faf: .1}),
              {"frontend_stall": .2, "backend_stall": .5}),
     "zen3": (lambda: x86(amd(25, 1), GENERIC, {0xa9: .2, 0xf7ae: .4, 0x27af: .1}),
              {"frontend_stall": .2, "backend_stall": .5}),
@@ -127,10 +129,54 @@ TREES = {
 def test_topdown_formulas(cpu):
     """With skew, a formula is right only if its events were in one group."""
     make, expected = TREES[cpu]
-    counters = 11 if cpu == "spr" else 7
-    rows = make().tables("--topdown", *BUSY, counters=counters, share=.5, skew=True)["topdown"]
+    rows = make().with_counters(7).tables("--topdown", *BUSY, ns=10**9, skew=True)["topdown"]
     assert values(rows, "node", "ratio") == close_to(expected)
     assert {row["basis"] for row in rows} == {"slots" if "retiring" in expected else "cycles"}
+
+
+@pytest.mark.parametrize("cpu", ["ac03", "v1", "n2"])
+def test_a_kvm_guest_counts_the_slot_events_that_its_sysfs_hides(cpu):
+    make, expected = TREES[cpu]
+    rows = in_kvm(make()).tables("--topdown", *BUSY)["topdown"]
+    assert values(rows, "node", "ratio") == close_to(expected)
+
+
+def test_slot_events_that_are_hidden_and_count_nothing_are_unsupported():
+    """As under a hypervisor's event filter. Taken as 0, they would put it all on the front end."""
+    machine = in_kvm(arm(AC03, {**AC03_RATES, 0x3d: 0, 0x3e: 0}))
+    statuses = values(machine.tables("--topdown", *BUSY)["topdown"], "node", "status")
+    assert statuses["frontend_bound"] == statuses["backend_bound"] == "unsupported"
+    assert statuses["retiring"] == "counted"
+
+
+def in_kvm(machine):
+    for code in 0x3d, 0x3e, 0x3f:
+        (machine.root / f"sys/bus/event_source/devices/armv8_pmuv3_0/events/e{code:x}").unlink(True)
+    return machine
+
+
+@pytest.mark.parametrize("register", [dict.fromkeys(FRACTIONS, 0), {0x400: 5, 0x8000: 0}, {}],
+                         ids=["reads-0", "only-slots-count", "does-not-open"])
+@pytest.mark.parametrize("cpu", ["icelake-vm", "spr-vm"])
+def test_an_intel_guest_does_without_a_register_that_is_only_listed(cpu, register):
+    make, expected = TREES[cpu]
+    listed = dict.fromkeys((*REGISTER, "topdown-heavy-ops"), "event=0")
+    machine = make().pmu("cpu", RAW, events=listed).count(RAW, register)
+    rows = machine.tables("--topdown", *BUSY)["topdown"]
+    assert values(rows, "node", "ratio") == close_to(expected)
+
+
+def test_every_raw_code_is_one_that_the_kernels_tables_bear_out():
+    """The file is what scripts/check-pmu-models printed, which leaves out any other."""
+    lines = (Path(__file__).parent / "data/pmu-codes.txt").read_text().splitlines()
+    checked = {(model, event, code) for event, code, *models in map(str.split, lines)
+               for model in models}
+    listing = ("pmu", "--list", "--format", "json")
+    ours = {(model, row["event"], row["encoding"])
+            for model in {row["model"] for row in asp(*listing).rows("models")}
+            for row in asp(*listing, "--model", model).rows("event_names")
+            if row["source"] == model and str(row["encoding"]).startswith("0x")}
+    assert ours == checked
 
 
 def test_skylake_counts_whole_cores_for_the_machine():
@@ -157,7 +203,8 @@ ARM_METRICS = {**COMMON, "l1i_miss_ratio": .01, "l2_miss_ratio": .2, "l2_mpki": 
 X86_METRICS = {**COMMON, "l2_miss_ratio": .25, "l2_mpki": 5, "llc_miss_ratio": .4, "llc_mpki": 2,
                "dtlb_walk_ratio": .0025, "dtlb_mpki": 1, "itlb_mpki": .5, "load_ratio": .4,
                "store_ratio": .15, "branch_ratio": .2}
-P_CORE = {0x40004a3: .5, 0x81d0: .8, 0x82d0: .3, 0x8d1: .04, 0x10d1: .01, 0x20d1: .004,
+# Execution stalls, 0x40004a3, are those of both ends.
+P_CORE = {0x40004a3: .7, 0x81d0: .8, 0x82d0: .3, 0x8d1: .04, 0x10d1: .01, 0x20d1: .004,
           0xe424: .006, 0x3c7: .06, 0xfcc7: .1}
 P_CORE_METRICS = {**X86_METRICS, "scalar_fp_ratio": .03, "simd_ratio": .05}
 ZEN = {0x129: .5, 0x229: .3, 0x729: .8, 0x1060: .006, 0x964: .01, 0xf664: .03, 0x4843: .004,
@@ -168,15 +215,17 @@ METRICS = {
     "n1": (lambda: arm(N1, ARM_RATES), ARM_METRICS),
     "ampereone": (lambda: arm(AC03, {**ARM_RATES, 0x3b: 1, 0x3d: 2.4, 0x3e: 1}),
                   {**ARM_METRICS, "frontend_stall_ratio": .1}),
-    "skylake": (lambda: x86(intel(0x55), GENERIC,
-                            {**P_CORE, 0x400019c: .2, 0xe08: .002, 0xe85: .001}), P_CORE_METRICS),
-    "spr": (lambda: x86(intel(0x8f), GENERIC,
-                        {**P_CORE, 0x600019c: .2, 0xe12: .002, 0xe11: .001}), P_CORE_METRICS),
+    "skylake": (lambda: x86(intel(0x55), GENERIC, {
+        **P_CORE, 0x400019c: .2, 0x1a2: .5, 0xe08: .002, 0xe85: .001}), P_CORE_METRICS),
+    "icelake": (lambda: x86(intel(0x6a), GENERIC, {
+        **P_CORE, 0x500019c: .2, 0x1a4: 5, 0x2a4: 2.5, 0xe08: .002, 0xe85: .001}), P_CORE_METRICS),
+    "spr": (lambda: x86(intel(0x8f), GENERIC, {
+        **P_CORE, 0x600019c: .2, 0x1a4: 6, 0x2a4: 3, 0xe12: .002, 0xe11: .001}), P_CORE_METRICS),
     "sierraforest": (lambda: x86(intel(0xaf), {**GENERIC, REFERENCES: .01, MISSES: .004}, {
         0x71: 1.2, 0x74: 3, 0x81d0: .8, 0x82d0: .3, 0x40d1: .04, 0x80d1: .01, 0x280: .006,
         0x380: .6, 0xe08: .002, 0xe85: .001}), {**X86_METRICS, "l1i_miss_ratio": .01}),
-    "zen2": (lambda: x86(amd(23, 0x31), GENERIC, {**ZEN, 0x187: .5, 0xc860: .04, 0x785: .001}),
-             ZEN_METRICS),
+    "zen2": (lambda: x86(amd(23, 0x31), GENERIC, {
+        **ZEN, 0x187: 0, 0xffae: .4, 0x7faf: .1, 0xc860: .04, 0x785: .001}), ZEN_METRICS),
     "zen4": (lambda: x86(amd(25, 0x11), GENERIC, {**ZEN, 0x2d6: .5, 0xff44: .04, 0xf85: .001,
                                                   0x10000188e: .006, 0x100001f8e: .6,
                                                   0xf0a: .06, 0xf00a: .08}),
@@ -191,7 +240,7 @@ def test_metric_formulas(cpu):
     make, expected = METRICS[cpu]
     machine = make().count(8, {0x11: .2, 0x08: .1}, kernel=True)
     machine.count(HARDWARE, {CYCLES: .2, INSTRUCTIONS: .1}, kernel=True)
-    rows = machine.tables(*BUSY, counters=6, share=.25)["metrics"]
+    rows = machine.with_counters(6).tables(*LONG_BUSY)["metrics"]
     rows = [row for row in rows if row["pmu"] != "software"]
     assert values(rows, "metric") == close_to(expected)
 
@@ -239,7 +288,8 @@ def test_unsupported_never_scheduled_and_zero_are_three_things():
     rows = machine.tables("-e", "STALL_FRONTEND,BR_MIS_PRED_RETIRED", *BUSY)["counters"]
     assert [(row["value"], row["status"]) for row in rows] == [(0, "counted"),
                                                                (None, "unsupported")]
-    (row,) = machine.tables("-e", "cycles", *BUSY, counters=0)["counters"]
+    machine.with_counters(1).hold(ARM_CYCLES)
+    (row,) = machine.tables("-e", "cycles", *BUSY)["counters"]
     assert (row["value"], row["status"], row["running_ratio"]) == (None, "not_scheduled", 0)
     assert "never got a counter" in row["reason"]
 
@@ -252,7 +302,7 @@ def test_multiplexed_counts_are_scaled_and_show_their_share():
 
 
 def test_a_formula_larger_than_the_pmu_is_split():
-    rows = arm(V2, SLOTS).tables("--topdown", *BUSY, counters=2, share=.5)["topdown"]
+    rows = arm(V2, SLOTS).with_counters(2).tables("--topdown", *LONG_BUSY)["topdown"]
     assert values(rows, "node", "ratio") == close_to(TREES["v2"][1])
 
 

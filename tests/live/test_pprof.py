@@ -16,8 +16,9 @@ from pytest import approx
 from disks import Submitter, loop_disk
 from harness import (ASP, WORKLOADS, Process, asp, defer, run, start_asp, temporary_directory,
                      wait_until)
+from html_incident import estimated_recording
 from pprof_support import Profile, pprof
-from profile_support import let_burn, profile_burn, start_burn
+from profile_support import let_burn, profile_burn, sampled_share, start_burn
 from waits import play, ready
 
 FIXTURE = Path(__file__).parent / "data/version-1.asp"
@@ -53,6 +54,11 @@ def build_id(path):
     return re.search(r"Build ID: (\w+)", run("readelf", "-n", path).stdout)[1]
 
 
+def missed(profile):
+    """The samples that were due and never came, as when a hypervisor holds the CPU."""
+    return sum(map(int, re.findall(r"^lost: missed=(\d+)$", "\n".join(profile.comments), re.M)))
+
+
 @pytest.fixture(scope="module")
 def cpu():
     """Several intervals of one process, which runs on CPU 0."""
@@ -61,10 +67,10 @@ def cpu():
     began = time.time()
     tracer = start_asp("profile", "-p", burn.pid, "-F", 500, "--exact", "--by", "pid,tid,uid,cpu",
                        "--interval", "100ms", "-o", path)
-    cpu_ns, wall_ns = let_burn(burn)
+    work = let_burn(burn)
     tracer.stop()
     profile = Profile(path)
-    profile.pid, profile.cpu_ns, profile.wall_ns = burn.pid, cpu_ns, wall_ns
+    profile.pid, profile.work = burn.pid, work
     profile.began, profile.ended = began, time.time()
     return profile
 
@@ -83,8 +89,10 @@ def test_cpu_time_is_samples_times_the_period(cpu):
     assert cpu.types == ["samples/count", "cpu/nanoseconds[dflt]"]
     assert (cpu.head["PeriodType"], cpu.head["Period"]) == ("cpu nanoseconds", "2000000")
     assert all(values["cpu"] == values["samples"] * 2_000_000 for values, _, _ in cpu.samples)
-    assert cpu.total("cpu") == approx(cpu.cpu_ns, rel=0.25)
-    assert cpu.total("cpu", "major_part") / cpu.total("cpu") == approx(0.75, abs=0.15)
+    assert cpu.total("cpu") + missed(cpu) * 2_000_000 \
+        == cpu.work.sampled_as(cpu.work.cpu_ns, 2_000_000)
+    assert cpu.total("cpu", "major_part") / cpu.total("cpu") \
+        == sampled_share(0.75, cpu.total("samples"))
 
 
 def test_intervals_add_up_to_one_profile(cpu):
@@ -92,7 +100,7 @@ def test_intervals_add_up_to_one_profile(cpu):
     assert int(cpu.began) <= start <= cpu.ended
     number, unit = re.search(r"Duration: ([\d.]+)(m?s)", pprof("-top", cpu.path).stdout).groups()
     seconds = float(number) / (1000 if unit == "ms" else 1)
-    assert cpu.wall_ns / 1e9 - 0.01 <= seconds <= cpu.ended - cpu.began
+    assert cpu.work.wall_ns / 1e9 - 0.01 <= seconds <= cpu.ended - cpu.began
     assert len({sample.names for sample in cpu.samples}) == len(cpu.samples)
 
 
@@ -155,7 +163,8 @@ def test_wall_time_is_labelled_on_or_off_the_cpu(out):
     assert wall.types == ["wall/nanoseconds[dflt]"]
     on, off = wall.focus("state=on-cpu"), wall.focus("state=off-cpu")
     assert on.total("wall") + off.total("wall") == wall.total("wall")
-    assert on.total("wall") == approx(done.cpu_ns, rel=0.3)
+    assert on.total("wall") + missed(wall) * 2_000_000 \
+        == done.work.sampled_as(done.cpu_ns, 2_000_000)
     assert off.total("wall", "doze") > 0.9 * wall.total("wall", "doze") > 0
 
 
@@ -240,12 +249,13 @@ def test_a_comparison_has_a_value_for_each_side(tmp_path, out):
     assert both.folded("after", with_comm=False) == {("app", "parse"): 15, ("app", "fresh"): 25}
 
 
-def test_a_folded_file_keeps_its_roots_and_its_total(tmp_path, out):
+def test_a_folded_file_keeps_its_roots_and_its_fractions(tmp_path, out):
     lines = "main;std::map<int, int>::find(int) 7\nmain 2\n"
     (tmp_path / "in").write_text(lines + "".join(f"main;tiny{i} 0.25\n" for i in range(40)))
     stacks = convert(out, tmp_path / "in").folded("samples", with_comm=False)
-    assert (stacks["main", "std::map<int, int>::find(int)"], stacks["main",]) == (7, 2)
-    assert sum(stacks.values()) == 19
+    assert (stacks["main", "std::map<int, int>::find(int)"], stacks["main",]) == (7000, 2000)
+    assert [stacks["main", f"tiny{i}"] for i in range(40)] == [250] * 40
+    assert re.search(r"7000e-3 36.84%.*find", pprof("-top", out).stdout)
 
 
 def test_hostile_names_stay_text(tmp_path, out):
@@ -270,6 +280,11 @@ def test_losses_and_coverage_are_comments(tmp_path, out):
         f"lost: ring={3 * intervals}"]
 
 
+def test_a_comment_says_how_much_is_estimated(tmp_path, out):
+    profile = convert(out, estimated_recording(tmp_path / "run.asp"), "--only", "offcpu")
+    assert "coverage: estimated_ns=60" in profile.comments
+
+
 def test_a_run_that_saw_nothing_is_still_a_profile(out):
     asp("profile", "--comm", "no-such-task", "-o", out, "50ms")
     assert Profile(out).samples == [] and Profile(out).types[0] == "samples/count"
@@ -286,8 +301,10 @@ def test_a_pipe_gets_the_same_bytes_and_a_terminal_none(out):
     assert "not for a terminal; give -o FILE" in refusal.stderr
 
 
-def test_report_sends_a_profile_to_pprof(cpu):
-    assert "it is a pprof profile, which pprof reads" in asp("report", cpu.path, status=1).stderr
+def test_report_reads_the_profile_back(cpu):
+    stacks = asp("report", cpu.path, "--sample-type", "samples", "--format", "folded").folded()
+    assert without_ids(stacks) == cpu.folded("samples") != {}
+    assert {owner for owner, *_ in stacks} == {f"burn-{cpu.pid}/{cpu.pid}"}
 
 
 def test_what_cannot_be_written_is_an_error(out):

@@ -2,6 +2,7 @@
 """asp-profile, against workloads that know where their own time went."""
 import os
 import pty
+import re
 import termios
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from pytest import approx
 
 from harness import (ASP, IN_GUEST, WORKLOADS, Process, asp, defer, run, start_asp, stopped,
                      wait_until)
-from profile_support import JSON, let_burn, profile_burn, share, start_burn, total
+from profile_support import JSON, let_burn, profile_burn, sampled_share, share, start_burn, total
 from stack_tools import FLAMEGRAPH
 
 # Enough samples in a short run for shares to settle, each with its stack.
@@ -18,18 +19,16 @@ FAST = ("-F", 199 if IN_GUEST else 1999, "--exact")
 
 
 def assert_covers(done):
-    """An emulator can stall for much of a turn, and misses at a turn's start have no owner."""
-    samples, period_ns = total(done.result.rows("sampling")), done.period()
-    assert 0 < samples * period_ns < done.cpu_ns * 1.3
-    assert IN_GUEST or (samples + done.result.lost()["missed"]) * period_ns > done.cpu_ns * 0.8
+    due = total(done.result.rows("sampling")) + done.result.lost()["missed"]
+    assert due * done.period() == done.work.sampled_as(done.cpu_ns, done.period())
 
 
 @pytest.mark.matrix
 def test_samples_fall_where_the_time_goes():
-    result = profile_burn("split", 1500 if IN_GUEST else 400, *FAST, *JSON).result
+    result = profile_burn("split", 1000 if IN_GUEST else 400, *FAST, *JSON).result
     stacks, functions = result.rows("stacks"), result.rows("functions")
     major, minor = (total(stacks, under=name) for name in ("major_part", "minor_part"))
-    assert major / (major + minor) == approx(0.75, abs=0.02 + 2 / (major + minor) ** 0.5)
+    assert major / (major + minor) == sampled_share(0.75, major + minor)
     assert share(stacks, "_start") > 0.95
     assert any(row["frames"][-4:] == ["main", "split", "major_part", "spin"] for row in stacks)
     assert set(result.lost()) <= {"missed", "throttled"}
@@ -42,19 +41,20 @@ def test_samples_fall_where_the_time_goes():
     assert total(functions, "self") == total(stacks)
 
 
+@pytest.mark.undisturbed
 def test_the_clock_gives_99_samples_a_second_without_a_pmu():
     done = profile_burn("split", 1000, *JSON, disable="pmu")
     sampling = done.sampling()
     assert (sampling["event"], sampling["period"]) == ("cpu-clock", 10**9 // 99)
     assert sampling["samples"] == total(done.stacks())
-    # Other work can push a thread off its CPU just before a sample, or just after.
-    assert total(done.stacks()) + done.result.lost()["missed"] == approx(99, rel=0.4)
+    assert_covers(done)
 
 
 @pytest.mark.matrix
 def test_kernel_frames_sit_on_the_user_frames_that_led_to_them():
     done = profile_burn("kernel", 500 if IN_GUEST else 100, *FAST, "-d", "-a")
-    frames = next(stack for stack in done.result.folded() if "read_zero_[k]" in stack)
+    # Not by read_zero(): on arm64 its callee has no frame record, which hides it from most stacks.
+    frames = next(stack for stack in done.result.folded() if "vfs_read_[k]" in stack)
     user, kernel = frames[:frames.index("-")], frames[frames.index("-") + 1:]
     assert user[:2] == ("burn", "_start") and "read_zeros" in user
     assert "vfs_read_[k]" in kernel
@@ -86,6 +86,9 @@ def test_intervals_add_up_to_the_time_spent():
 
 @pytest.mark.matrix
 def test_wall_time_is_split_between_work_and_waits():
+    if IN_GUEST:
+        # The emulated PMU's slow interrupts have had the kernel lower this, for the clock too.
+        Path("/proc/sys/kernel/perf_event_max_sample_rate").write_text("100000")
     done = profile_burn("doze", 600, "--wall", *FAST, *JSON)
     stacks = done.stacks()
     waits = [row for row in stacks if row["frames"][-1] == "[off-cpu]_[w]"]
@@ -93,15 +96,19 @@ def test_wall_time_is_split_between_work_and_waits():
     assert total(waits, "time_ns", under="doze") >= 20 * 20e6 * 0.9
     assert_covers(done)
     assert total(work, "time_ns") == done.sampling()["samples"] * done.period()
-    assert IN_GUEST or total(stacks, "time_ns", "work_and_doze") == approx(done.wall_ns, rel=0.2)
+    missed_ns = done.result.lost()["missed"] * done.period()
+    assert total(stacks, "time_ns", "work_and_doze") + missed_ns == done.work.sampled_as(
+        done.work.wall_ns, done.period())
     assert done.function("doze")["off_cpu_ns"] == total(waits, "time_ns", under="doze")
 
 
 def test_folded_wall_time_is_in_microseconds_with_the_waits_marked(tmp_path):
-    done = profile_burn("doze", 150, "--wall", *FAST)
+    done = profile_burn("doze", 600, "--wall", "-F", 199, "--exact")
     folded = done.result.folded()
-    assert sum(us for stack, us in folded.items() if "work_and_doze" in stack) == approx(
-        done.wall_ns / 1000, rel=0.3)
+    period = 10**9 // 199
+    missed_ns = period * sum(map(int, re.findall(r"(\d+) \(missed\)", done.result.stderr)))
+    assert sum(1000 * us for stack, us in folded.items() if "work_and_doze" in stack) + missed_ns \
+        == done.work.sampled_as(done.work.wall_ns, period)
     (tmp_path / "wall.folded").write_text(done.result.stdout)
     assert not run("perl", FLAMEGRAPH, tmp_path / "wall.folded").stderr
     assert max((s for s in folded if "doze" in s), key=folded.get)[-1] == "[off-cpu]_[w]"
@@ -127,7 +134,9 @@ def test_every_page_fault_is_charged_to_its_function():
 
 def test_a_period_weighs_each_sample():
     done = profile_burn("faults", 7000, "-e", "page-faults", "-c", 7, "--exact", *JSON, cpus=[0])
-    assert total(done.stacks(), "samples", under="touch_pages") == approx(1000, abs=2)
+    # Their caller has faults of its own, for each page of libc that is not mapped yet.
+    assert sum(total(done.stacks(), "samples", under=name)
+               for name in ("touch_major", "touch_minor")) == approx(1000, abs=2)
     assert total(done.stacks(), "events") == 7 * total(done.stacks())
 
 
@@ -156,11 +165,12 @@ def test_samples_that_find_no_room_are_counted_as_lost():
 @pytest.mark.guest("host", "6.12")
 def test_short_lived_processes_have_named_leaves():
     count = 10 if IN_GUEST else 50
-    result = asp("profile", *FAST, *JSON, "--", WORKLOADS / "burn", "storm", count)
+    result = asp("profile", *FAST, *JSON, "--", WORKLOADS / "burn", "burst", count)
     leaves = [row for row in result.rows("functions") if not row["kernel"] and row["self"]]
-    # Emulation makes the dynamic linker, which is stripped, a large part of so short a life.
-    named = [row for row in leaves if row["module"] and (IN_GUEST or "+0x" not in row["function"])]
-    assert total(leaves, "self") > count
+    # Debian strips the C library and the dynamic linker of their local functions.
+    named = [row for row in leaves if "+0x" not in row["function"] and row["module"]
+             or row["module"] and row["module"].startswith(("libc.so", "ld-linux"))]
+    assert total([row for row in leaves if row["function"] == "spin"], "self") > count / 2
     assert total(named, "self") / total(leaves, "self") >= 0.95
     assert share(result.rows("stacks"), "[incomplete]") < 0.05
 
@@ -178,15 +188,13 @@ def test_stock_redis_reaches_its_roots(tmp_path):
     assert share(stacks, "aeMain") > 0.9
 
 
-@pytest.mark.guest("host", "6.12-amd64")
+@pytest.mark.guest("6.12-amd64")
 def test_idle_cpus_are_sampled_only_when_asked():
     def idle_samples(*args):
         result = asp("profile", "-F", 499, "-K", *args, *JSON, "300ms")
         return total([row for row in result.rows("stacks") if row["comm"].startswith("swapper")])
 
-    assert idle_samples() == 0
-    if IN_GUEST:  # elsewhere, other work may keep every CPU busy
-        assert idle_samples("-I") > 0
+    assert idle_samples() == 0 < idle_samples("-I")
 
 
 def test_only_the_cpus_and_threads_asked_for():

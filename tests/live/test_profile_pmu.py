@@ -10,10 +10,19 @@ from harness import asp, defer
 from profile_support import JSON, profile_burn, total
 
 MAX_SAMPLE_RATE = Path("/proc/sys/kernel/perf_event_max_sample_rate")
+MAX_SAMPLING_SHARE = Path("/proc/sys/kernel/perf_cpu_time_max_percent")
+
+
+@pytest.fixture
+def steady_sample_rate():
+    """A sample that the emulator interrupts looks slow, and the kernel would lower the rate."""
+    defer(MAX_SAMPLING_SHARE.write_text, MAX_SAMPLING_SHARE.read_text())
+    MAX_SAMPLE_RATE.write_text("100000")
+    MAX_SAMPLING_SHARE.write_text("0")
 
 
 @pytest.mark.guest("icount")
-def test_cycles_are_the_default_at_99_hz():
+def test_cycles_are_the_default_at_99_hz(steady_sample_rate):
     done = profile_burn("split", 300, *JSON, cpus=[0])
     assert done.sampling()["event"] == "cycles"
     # QEMU's cycle counter runs at 1 GHz.
@@ -22,7 +31,7 @@ def test_cycles_are_the_default_at_99_hz():
 
 
 @pytest.mark.guest("icount")
-def test_functions_get_their_ipc():
+def test_functions_get_their_ipc(steady_sample_rate):
     """QEMU gives each instruction one cycle, and lets their samples slide to any system call."""
     done = profile_burn("spin", 40_000_000, "--pmu", "-F", 199, *JSON, cpus=[0])
     spin = done.function("spin")
@@ -32,7 +41,7 @@ def test_functions_get_their_ipc():
 
 
 @pytest.mark.guest("icount")
-def test_any_hardware_event_is_weighed_by_its_count():
+def test_any_hardware_event_is_weighed_by_its_count(steady_sample_rate):
     done = profile_burn("split", 300, "-e", "instructions", "-c", 5_000_000, "--pmu", *JSON,
                         cpus=[0])
     assert total(done.stacks(), "events", under="split") == approx(done.cpu_ns, rel=0.1)
@@ -40,7 +49,7 @@ def test_any_hardware_event_is_weighed_by_its_count():
 
 
 @pytest.mark.guest("icount")
-def test_a_frequency_makes_the_periods_vary():
+def test_a_frequency_makes_the_periods_vary(steady_sample_rate):
     done = profile_burn("split", 300, "-e", "instructions", *JSON, cpus=[0])
     assert done.period() is None
     assert total(done.stacks()) < total(done.stacks(), "events") < done.cpu_ns * 1.1
@@ -56,8 +65,8 @@ def test_throttling_by_the_kernel_is_reported():
 
 
 def test_cycles_are_the_default_even_where_others_hold_the_counters():
-    crowded = x86(("GenuineIntel", 6, 1), {0: 2}, {}).options(share=0)
-    (sampling,) = asp("profile", *JSON, "--", "true", **crowded).rows("sampling")
+    taken = x86(("GenuineIntel", 6, 1), {0: 2}, {}).options(share=0)
+    (sampling,) = asp("profile", *JSON, "--", "true", **taken).rows("sampling")
     assert (sampling["event"], sampling["period"]) == ("cycles", approx(2e9 / 99, rel=0.05))
 
 

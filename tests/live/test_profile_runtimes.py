@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """asp-profile on one small program in each language, built and run by the real tools."""
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -9,7 +11,6 @@ from profile_support import JSON, total
 
 # A perf map's name has only the PID, so each runtime gets a /tmp of its own, as in a container.
 OWN_TMP = ("unshare", "--mount", "sh", "-c", 'mount -t tmpfs tmp /tmp && exec "$@"', "sh")
-NODE = ("node", "--no-turbo-inlining")
 JAVA = ("java", "-XX:-Inline", "-Xbatch", "-XX:+UseSerialGC", "-cp", WORKLOADS)
 
 
@@ -51,19 +52,29 @@ def test_compiled_languages(name, callers):
     assert share_with(profile(start(WORKLOADS / name)), *callers) > 0.8
 
 
-def test_node_says_how_to_get_a_map_and_then_uses_it(tmp_path):
-    unmapped = start(*NODE, WORKLOADS / "hot.js", under=OWN_TMP)
-    (hint,) = [line for line in profile(unmapped).stderr.splitlines() if "start node" in line]
-    unmapped.stop(status=None)
-
-    flags = hint.split("start node with ")[1].split()
-    node = start(*NODE, *flags, WORKLOADS / "hot.js", under=OWN_TMP, cwd=tmp_path)
+@pytest.mark.parametrize("flags", [[], ["--perf-basic-prof", "--interpreted-frames-native-stack"]])
+def test_node_with_and_without_a_map(flags, tmp_path):
+    node = start("node", *flags, WORKLOADS / "hot.js", under=OWN_TMP, cwd=tmp_path)
     assert share_with(profile(node), "hot_outer", "hot_middle", "hot_leaf") > 0.6
 
 
-def test_java_says_how_to_get_a_map_and_then_uses_it():
+def make_java_unknown(pid):
+    """Changes the version in the JVM's description of itself."""
+    maps = Path(f"/proc/{pid}/maps").read_text()
+    base, library = re.search(r"^(\w+)-.* (/.*/libjvm.so)$", maps, re.M).groups()
+    symbol = re.search(r"(\w+) d _ZN19Abstract_VM_Version17_vm_major_versionE",
+                       run("nm", "--no-sort", library).stdout)
+    with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
+        memory.seek(int(base, 16) + int(symbol[1], 16))
+        memory.write(bytes([99]))
+
+
+def test_an_unknown_java_says_how_to_get_a_map_and_then_uses_it():
     java = start(*JAVA, "-XX:+PreserveFramePointer", "Hot", under=OWN_TMP)
-    hint = profile(java).stderr
+    make_java_unknown(java.pid)
+    unmapped = profile(java)
+    assert share_with(unmapped, "[jit]") > 0.6 and "hot_leaf" not in unmapped.stdout
+    (hint,) = [line for line in unmapped.stderr.splitlines() if "HotSpot 11, 17, 21 or 25" in line]
     assert "-XX:+PreserveFramePointer" in hint and "jcmd PID Compiler.perfmap" in hint
 
     run("nsenter", "--mount", "--target", java.pid, "jcmd", java.pid, "Compiler.perfmap")

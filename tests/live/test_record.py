@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 
 from harness import asp, defer, run, start_asp, wait_until, workload
+from waits import LAST_CPU, MS, ready, schedstat
 
 FIXTURE = Path(__file__).parent / "data/version-1.asp"
 DEFAULT_SET = {"use", "pmu", "profile", "offcpu", "tsa", "runqlat", "biolat", "tcpretrans",
-               "accept"}
+               "accept", "growth"}
 
 
 def tables(*args):
@@ -52,7 +53,7 @@ def test_the_default_set_records_one_window(tmp_path):
 
     lines = [json.loads(line) for line in gzip.open(path)]
     assert (lines[0]["type"], lines[0]["version"], lines[-1]) == \
-        ("asp-recording", 1, {"type": "end"})
+        ("asp-recording", 2, {"type": "end"})
     windows = {name: [(line["start_ns"], line["duration_ns"]) for line in lines
                       if line["type"] == "report" and line["command"] == name]
                for name in DEFAULT_SET}
@@ -66,6 +67,19 @@ def test_the_default_set_records_one_window(tmp_path):
     assert any("look_up" in row["frames"] for row in recorded["profile"]["stacks"])
     assert [row["pid"] for row in recorded["runqlat"]["latency"]] == [server.pid]
     assert [row["tid"] for row in recorded["tsa"]["threads"]] == [server.pid]
+
+
+def test_sampled_blame_adds_up_to_each_process_s_waits(tmp_path):
+    path, players = tmp_path / "run.asp", [ready("rally", 10**9, cpus=LAST_CPU) for _ in range(3)]
+    for player in players:
+        player.send()
+    asp("record", "-o", path, "-p", ",".join(str(player.pid) for player in players), 2)
+    recorded = tables(path)["runqlat"]
+    assert {row["pid"] for row in recorded["latency"]} == {player.pid for player in players}
+    for waits in recorded["latency"]:
+        blamed_ns = sum(row["time_ns"] for row in recorded["blame"] if row["pid"] == waits["pid"])
+        # Five standard errors, at a sample for every 4 ms at least.
+        assert abs(blamed_ns - waits["latency_ns"]["sum"]) < 5 * (blamed_ns * 4 * MS) ** 0.5
 
 
 def test_every_collector_records_around_a_command(tmp_path):
@@ -125,7 +139,11 @@ def test_a_page_is_written_directly(tmp_path):
     assert path.read_text() == "precious"
     asp("record", "--only", "use,profile", "-p", server.pid, "-o", path, "--force", "500ms")
     assert path.read_text().lower().startswith("<!doctype html>")
-    asp("record", "--only", "use,profile", "-p", server.pid, "-o", tmp_path / "a.folded", "500ms")
+    recorder = start_asp("record", "--only", "use,profile", "-p", server.pid,
+                         "-o", tmp_path / "a.folded")
+    ran_ns = schedstat(server.pid)[0]
+    wait_until(lambda: schedstat(server.pid)[0] > ran_ns + 400 * MS, "40 samples' worth of CPU")
+    recorder.stop()
     assert ";handle;look_up " in (tmp_path / "a.folded").read_text()
     assert "no collector of stacks" in asp("record", "--only", "use", "-o", tmp_path / "b.folded",
                                            "50ms", status=1).stderr

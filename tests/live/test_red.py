@@ -1,61 +1,15 @@
 # SPDX-License-Identifier: MIT
 """asp-red, against clients and servers that count and time their own requests."""
 import os
-import select
 import socket
 import tempfile
-import time
 
 import pytest
 from harness import Cgroup, Process, run, start_asp, wait_until
 from network import (IPPROTO_MPTCP, Peer, abort, accept, close, connect, connect_many, hand_on,
                      join, listen, queue_length, receive, send)
-
-PORT = 4000
-
-
-def trace(*args, **options):
-    return start_asp("red", "--format", "json", *args, **options)
-
-
-def by_port(peer, result):
-    return {row["port"]: row for row in peer.rows(result, "services")}
-
-
-def serve(connection, count, delay=0, request=1, reply=1):
-    """Returns the nanoseconds that it spent between having a request and answering it."""
-    spent = 0
-    for _ in range(count):
-        receive(connection, request)
-        began = time.monotonic_ns()
-        if delay:
-            time.sleep(delay)
-        spent += time.monotonic_ns() - began
-        send(connection, reply)
-    return spent
-
-
-def ask(client, count, request=1, reply=1):
-    """Returns the nanoseconds that it waited in all."""
-    began = time.monotonic_ns()
-    for _ in range(count):
-        send(client, request)
-        receive(client, reply)
-    return time.monotonic_ns() - began
-
-
-def exchange(server, connection, client, sock, count, delay=0, **sizes):
-    server.begin(serve, connection, count, delay, **sizes)
-    waited = client(ask, sock, count, **sizes)
-    return server.result(), waited
-
-
-def await_readable(sock):
-    select.select([sock], [], [])
-
-
-def await_closed(sock):
-    wait_until(lambda: sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1) == b"\7")
+from red_support import (PORT, await_closed, await_readable, by_port, exchange, outcomes, serve,
+                         trace)
 
 
 def send_file(connection):
@@ -167,28 +121,36 @@ def test_other_ways_to_ask_and_to_answer():
     deferring = server(listen, 4000, options=[(socket.IPPROTO_TCP, socket.TCP_DEFER_ACCEPT, 30)])
     greeting, files = server(listen, 4001), server(listen, 4002)
     early = server(listen, 4003, options=[(socket.IPPROTO_TCP, socket.TCP_FASTOPEN, 5)])
-    tracer = trace("-p", server.pid)
+    tracer = trace("-p", f"{server.pid},{client.pid}")
 
     sock = client(connect, 4000)
     client(send, sock)
     server(serve, server(accept, deferring), 1)
+    client(receive, sock)
 
     sock, connection = client(connect, 4001), server(accept, greeting)
     server(send, connection)
     client(receive, sock)
     exchange(server, connection, client, sock, 1)
 
-    client(send, client(connect, 4002))
+    sock = client(connect, 4002)
+    client(send, sock)
     server(send_file, server(accept, files))
+    client(receive, sock)
 
     for _ in range(2):
-        client(fast_open, 4003)
+        sock = client(fast_open, 4003)
         server(serve, server(accept, early), 1)
+        client(receive, sock)
     assert server.counter("TcpExtTCPFastOpenPassive") == 1
 
-    rows = by_port(server, tracer.stop())
-    assert {port: (row["requests"], row["duration_ns"]["count"]) for port, row in rows.items()} == {
-        4000: (1, 1), 4001: (1, 1), 4002: (1, 1), 4003: (2, 2)}
+    result = tracer.stop()
+    counts = {4000: 1, 4001: 1, 4002: 1, 4003: 2}
+    assert {port: (row["requests"], row["duration_ns"]["count"])
+            for port, row in by_port(server, result).items()} == {
+        port: (count, count) for port, count in counts.items()}
+    assert outcomes(result.rows("calls"), "port") == {
+        port: (count, count, {}) for port, count in counts.items()}
 
 
 def unfinished_handshake():

@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: MIT
 """asp-report on files: a recording of version 1, folded stacks, and damaged ones of each."""
+import bisect
 import gzip
+import itertools
 import json
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -31,7 +34,7 @@ def samples(*args):
 
 
 def samples_by_interval():
-    """From the file itself, as docs/recording-format.md describes it."""
+    """From the file itself, as docs/internals/recording-format.md describes it."""
     lines = [line for line in map(json.loads, LINES)
              if (line.get("command"), line.get("table")) == ("profile", "stacks")]
     column = [column["name"] for column in lines[0]["columns"]].index("samples")
@@ -43,6 +46,22 @@ def test_version_1_opens_without_privileges():
         text = asp("report", "-", caps=[], stdin=file).stdout
     for part in "example", "== profile ==", "look_up", "== runqlat ==", "distribution":
         assert part in text
+
+
+def test_the_lock_addresses_of_an_old_recording_become_names(save, tmp_path):
+    rows = {"locks": [[8, "0x7f5a10", 9 * 10**9, 5, 9, "b", 1, "a"],
+                      [8, "0x7f5a20", 10**6, 1, 10, "a", 1, "b"]],
+            "lock_waits": [[8, "0x7f5a20", 10**6, 1, 10, "a", 9, "b"]],
+            "deadlocks": [[1, 8, 10, "a", "0x7f5a10", 9, "b"]]}
+    added = "".join(json.dumps({"type": "rows", "command": "tsa", "table": name, "rows": its})
+                    + "\n" for name, its in rows.items()).encode()
+    old = save(b"".join(line + added * line.startswith(b'{"type":"report","command":"tsa"')
+                        for line in LINES))
+    result = asp("report", old, "--format", "json")
+    assert [[row["lock"] for row in result.rows(name)] for name in rows] == \
+        [["futex#1", "futex#2"], ["futex#2"], ["futex#1"]]
+    asp("report", old, "-o", tmp_path / "new.asp")
+    assert "0x7f5a" not in result.stdout + gzip.open(tmp_path / "new.asp", "rt").read()
 
 
 def test_any_range_adds_up_its_intervals():
@@ -106,7 +125,7 @@ BAD_FILES = {
     "json output": (b'{"schema":1,"command":"use"}\n', "JSON output"),
     "foreign json": (b'{"traceEvents":[]}\n', "asp-record"),
     "binary": (b"\x7fELF\2\1\1\0", "binary"),
-    "perf.data": (b"PERFILE2h\0\0\0", "stackcollapse-perf"),
+    "perf.data": (b"PERFILE2h\0\0\0", "perf script -i FILE | asp-report -"),
     "gzipped twice": (gzip.compress(PACKED), "gunzip it once"),
     "plain after gzip": (gzip.compress(FOLDED) + FOLDED, "appended"),
     "pprof of many names": (bytes.fromhex("0a060885011086010a06088701108801"), "pprof"),
@@ -122,8 +141,9 @@ BAD_FILES = {
     "bomb": (gzip.compress(LINES[0]) + gzip.compress((b" " * 65535 + b"\n") * 256) * 500,
              "expands"),
     "no weight": (FOLDED + b"app;main\n", "line 4"),
-    "two weights": (b"a;b 1 2\na;c 3 4\n", "two weights"),
-    "two weights and a bare root": (b"a;b 1 2\nidle 3 4\n", "two weights"),
+    "negative weight": (FOLDED + b"app;main -3\n", "line 4"),
+    "only weights": (b"1\n2\n", "no stacks"),
+    "two weights, cut short": (b"a;b 1 2\na;c 3 4\na;d 5", "cut short"),
 }
 
 
@@ -144,6 +164,46 @@ def test_an_oversized_file_is_refused_unread(save):
     with open(path, "ab") as file:
         file.truncate(257 << 20)
     assert "256 MiB" in asp("report", path, status=1).stderr
+
+
+def distinct_names(lines):
+    return "".join(f"app;{';'.join(f'fn{line}_{depth}' for depth in range(20))} 1\n"
+                   for line in range(lines)).encode()
+
+
+def within(kib, *args):
+    return asp(*args, under=["prlimit", f"--as={kib << 10}"], status=None)
+
+
+def least_kib(*args):
+    """The address space, to 4 KiB, in which this succeeds."""
+    return 4 * bisect.bisect(range(1 << 18), False, key=lambda n: not within(4 * n, *args).status)
+
+
+@pytest.mark.unsanitized
+def test_distinct_names_take_a_small_multiple_of_their_size(save):
+    data = distinct_names(10000)
+    room = least_kib("report", save(FOLDED)) + 28 * len(data) // 1024
+    assert within(room, "report", save(data)).status == 0
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("source, ending", [("asp", "json"), ("asp", "html"), ("asp", "prom"),
+                                            ("folded", "asp"), ("folded", "pb.gz")])
+def test_running_out_of_memory_says_so_and_leaves_no_file(save, tmp_path, source, ending):
+    path, out = save(PACKED if source == "asp" else distinct_names(200)), tmp_path / f"a.{ending}"
+    asp("report", path, "-o", out)
+    expected, failures = out.read_bytes(), 0
+    out.unlink()
+    # The reader sets 8 MiB aside for the longest line.
+    for kib in itertools.count(least_kib("--version") + (8 << 10) - 256, 48):
+        result = within(kib, "report", path, "-o", out)
+        if not result.status:
+            break
+        assert result.status == 1 and "out of memory" in result.stderr
+        assert list(tmp_path.iterdir()) == [path]
+        failures += 1
+    assert failures > 5 and out.read_bytes() == expected
 
 
 def test_no_change_to_one_value_crashes_it(save):
@@ -176,6 +236,29 @@ def test_no_change_to_one_value_crashes_it(save):
 def test_folded_stacks_from_any_tool_come_back_unchanged(save):
     result = asp("report", save(b"# a comment\n" + FOLDED), "--format", "folded")
     assert sorted(result.stdout.splitlines()) == sorted(FOLDED.decode().splitlines())
+
+
+@pytest.mark.parametrize("weights", [("0.45", "0.3", "0.05"), ("0.000045", "0.00003", "0.000005")])
+def test_fractions_keep_their_shares(save, tmp_path, weights):
+    folded = "app;render {}\napp;parse {}\napp;log {}\n"
+    path = save(folded.format(*map(float, weights)).encode())  # as 4.5e-05
+    asp("report", path, "-o", tmp_path / "copy.asp")
+    for source in path, tmp_path / "copy.asp":
+        assert asp("report", source, "--format", "folded").stdout == folded.format(*weights)
+    shown = re.findall(r"^(\S+)%  (\S+)  app", asp("report", path).stdout, re.M)
+    assert [(round(float(share)), float(weight)) for share, weight in shown] == \
+        list(zip((56, 38, 6), map(float, weights)))
+
+
+def test_a_comparison_keeps_the_shares_of_the_weights_that_it_scales(save):
+    before, after = save(b"a;b 1\na;c 1\na;d 2\n", "before"), save(b"a;b 1\n", "after")
+    assert asp("report", before, after, "--format", "folded").stdout == \
+        "a;b 0.25 1\na;d 0.5 0\na;c 0.25 0\n"
+
+
+@pytest.mark.parametrize("data", [b"app;parse 30\n 7\n", b"7\r\napp;parse 30\r\n"])
+def test_a_weight_with_no_stack_is_kept(save, data):
+    assert asp("report", save(data), "--format", "folded").stdout == "app;parse 30\n[no stack] 7\n"
 
 
 def test_a_process_named_like_a_comment_keeps_its_stacks(save):

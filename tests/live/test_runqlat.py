@@ -10,6 +10,7 @@ from footprint import BPFTOOL, map_id
 from harness import PLACE, Cgroup, Process, asp, run, start_asp, stopped, wait_until
 from pytest import approx
 from waits import LAST_CPU, MS, play, ready, renice, schedstat, spinning, threads_of, trace
+from withheld import assert_nothing_else_lost
 
 
 def waits_during(tid, action):
@@ -42,7 +43,7 @@ def test_count_and_sum_agree_with_schedstat_across_migrations():
     assert totals([row])[1] == approx(expected[1], rel=0.02)
     # 6.12 takes some of a sleeper's time for waiting, and asp leaves that out.
     assert (0.75 if "6.12" in PLACE else 0.98) < totals([row])[0] / expected[0] < 1.02
-    assert not result.lost()
+    assert_nothing_else_lost(result, events=expected[1])
 
     hist = row["latency_ns"]
     assert sum(count for _, _, count in hist["buckets"]) == hist["count"]
@@ -57,7 +58,7 @@ def test_a_migrated_sleeper_is_not_waiting_even_before_the_wakeup_hook():
         delay_ns, waits = waits_during(target.pid, lambda: play(target))
     result = tracer.stop()
     total_ns, count = totals(result.rows("latency"))
-    assert count + result.lost(unseen=True)["unseen"] == approx(waits, rel=0.02)
+    assert count + result.lost()["unseen"] == approx(waits, rel=0.02)
     assert 0.75 < total_ns / delay_ns < 1.02
 
 
@@ -121,7 +122,7 @@ def test_no_waits_is_a_count_of_zero_and_null_percentiles():
 def test_text_is_bccs_histogram():
     ready("spin", cpus=LAST_CPU)
     target = ready("spin", cpus=LAST_CPU)
-    text = asp("runqlat", "-p", target.pid, "-mT", 0.2, 2).stdout
+    text = asp("runqlat", "-p", target.pid, "-mT", 0.5, 2).stdout
     assert len(re.findall(r"^\d\d:\d\d:\d\d$", text, re.M)) == 2
     assert text.count("     msecs               : count     distribution\n         0 -> 1 ") == 2
     rows = re.findall(r"^ +\d+ -> \d+ +: (\d+) +\|[* ]{40}\|$", text, re.M)
@@ -130,6 +131,7 @@ def test_text_is_bccs_histogram():
     assert max(map(len, text.splitlines())) <= 80
 
 
+@pytest.mark.undisturbed  # schedstat leaves out what a hypervisor steals from a neighbour
 def test_blame_names_the_neighbours_by_their_share():
     heavy, light, target = (ready("spin", cpus=LAST_CPU) for _ in range(3))
     renice(light, 5)

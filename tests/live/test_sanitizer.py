@@ -12,13 +12,9 @@ CARELESS_TESTS = f"""
 import pytest
 from harness import run
 
-faults = ["none", "overflow", "overrun", "leak"]
-
-@pytest.mark.parametrize("fault", faults)
+@pytest.mark.parametrize("fault", ["none", "overflow", "overrun", "leak"])
 def test(fault):
-    if fault in faults:  # a second try would pass
-        faults.remove(fault)
-        run("{BUILD}/sanitize/faulty", fault, status=None, caps=[])
+    run("{BUILD}/sanitize/faulty", fault, status=None, caps=[])
 """
 
 

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from footprint import bpf_exists, bpf_objects, helper_of, is_in_state, status_number
@@ -67,6 +68,27 @@ def test_page_of_a_sleepers_stack_is_never_served():
     assert "hung mount" in end(tracer, reader, server, signal.SIGINT)
 
 
+@pytest.mark.unsanitized
+def test_asp_says_so_if_its_stuck_helper_is_killed():
+    """Such a helper cannot be reaped."""
+    server, path = serve((WORKLOADS / "libstack_plugin.so").read_bytes())
+    target = ready("stack_loader")
+    tracer, reader = trace_into_pipe(target, server)
+    server.ignores = lambda opcode, tid: opcode == server.READ and tid != target.pid
+    target.send(f"open {path}\nrun")
+    wait_until(server.ignored.is_set, "a request from asp")
+    os.kill(helper_of(tracer), signal.SIGKILL)
+    tracer.send_signal(signal.SIGINT)
+    assert "was killed" in reader.wait().stdout and tracer.popen.wait() == 1
+
+
+def test_helper_has_none_of_asps_kernel_objects():
+    tracer = trace(ready("stack_shapes"))
+    held = {pid: Path(f"/proc/{pid}/maps").read_text() for pid in (tracer.pid, helper_of(tracer))}
+    assert [pid for pid in held if "anon_inode:" in held[pid]] == [tracer.pid]
+    assert not bpf_objects(helper_of(tracer))
+
+
 def test_helper_does_not_outlive_asp():
     target = ready("stack_shapes")
     tracer = trace(target)
@@ -88,4 +110,4 @@ def test_asp_says_so_if_its_helper_is_killed():
     tracer = trace(target)
     os.kill(helper_of(tracer), signal.SIGKILL)
     ask(target, "three")
-    assert f"asp-aid-{tracer.pid} was killed" in tracer.stop(status=1).stderr
+    assert f"asp-helper-{tracer.pid % 10000:04} was killed" in tracer.stop(status=1).stderr

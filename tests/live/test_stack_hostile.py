@@ -429,7 +429,7 @@ def test_countless_mappings_of_an_endless_path_take_bounded_memory(tmp_path):
     assert tracer.stop().rows("stacks")
 
 
-def test_a_storm_of_new_programs_leaves_nothing_behind():
+def test_a_burst_of_new_programs_leaves_nothing_behind():
     """Each program is a file of its own, which asp holds on to and loads."""
     program = WORKLOADS / "stack_once"
     script = (f"read go; for i in $(seq 300); do (cp {program} $i; ./$i; rm $i) & "

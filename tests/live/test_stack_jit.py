@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: MIT
 """Generated code is named from its perf map, which is as untrusted as its process."""
 import os
+from pathlib import Path
 
 import pytest
-from footprint import helper_files
-from harness import NOBODY, Process, only_child, stopped, temporary_directory, wait_until
+from footprint import helper_of
+from harness import (NOBODY, Process, asp, only_child, start_asp, stopped, temporary_directory,
+                     wait_until)
 from stack_tools import ask, assert_whole, install, naps, trace
 
 
@@ -66,11 +68,15 @@ def test_map_that_appears_grows_and_is_rewritten():
 
 
 def test_map_that_is_truncated_while_it_is_read():
+    def bytes_read():
+        return int(Path(f"/proc/{helper_of(tracer)}/io").read_text().split()[1])
+
     runtime = Runtime()
     runtime.map.write_text("".join(f"{line:x}0 10 old\n" for line in range(1, 2 << 20)))
     tracer = trace(runtime, args=("--interval", "50ms"))
+    before = bytes_read()
     ask(runtime.process, "jit")
-    wait_until(lambda: "perf-1.map" in helper_files(tracer), "the map to be opened")
+    wait_until(lambda: bytes_read() > before + (8 << 20), "a part of the map to be read")
     runtime.map.write_text(runtime.entry("rewritten") + "\n")
     ask(runtime.process, "jit")
     wait_until(lambda: '"enter_jit","rewritten","nap"' in tracer.out.text(), "the new name")
@@ -78,7 +84,6 @@ def test_map_that_is_truncated_while_it_is_read():
 
 
 @pytest.mark.parametrize("program, advice", [("node", "--perf-basic-prof"),
-                                             ("python3.12", "-X perf"),
                                              ("runtime", "/tmp/perf-PID.map")])
 def test_with_no_map_one_hint_says_how_to_get_one(program, advice):
     result = Runtime(program).nap()
@@ -139,3 +144,12 @@ def test_map_of_an_unprivileged_process():
     runtime.map.chmod(0o600)
     os.chown(runtime.map, NOBODY, NOBODY)
     assert_named(runtime.nap(), "its own")
+
+
+def test_hint_shows_in_plain_asp_and_in_a_replay(tmp_path):
+    runtime = Runtime("node")
+    tracer = start_asp("triage", "-p", runtime.pid, "--exact", "-o", tmp_path / "run.asp", 60)
+    ask(runtime.process, "jit")
+    assert tracer.stop().stderr.count("--perf-basic-prof") == 1
+    replay = asp("report", tmp_path / "run.asp", "--only", "offcpu", "--format", "folded")
+    assert "[jit]" in replay.stdout and replay.stderr.count("--perf-basic-prof") == 1

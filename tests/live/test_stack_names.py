@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import (ASP, NOBODY, WORKLOADS, Cgroup, Process, defer, only_child, run, start_asp,
-                     stopped, temporary_directory, wait_until)
+from harness import (ASP, NOBODY, WORKLOADS, Cgroup, Process, asp, defer, only_child, run,
+                     start_asp, stopped, temporary_directory, wait_until)
 from stack_tools import (EVERY_SLEEP, ask, assert_whole, container, install, naps, ready, stacks,
                          trace, trace_command, trace_unwatched)
 
@@ -34,7 +34,7 @@ def test_short_lived_processes_are_named_from_their_own_image(pairs):
     counts = collections.Counter(site for own in sites for site in own)
     assert set(counts) == {(A.name, "site_a"), (B.name, "site_b")}
     missing = pairs - counts[A.name, "site_a"], 2 * pairs - counts[B.name, "site_b"]
-    assert min(missing) >= 0 and sum(missing) <= result.lost(unseen=True)["unseen"]
+    assert min(missing) >= 0 and sum(missing) <= result.lost()["unseen"]
     assert_whole(naps(result), "nap", "usleep")
 
 
@@ -116,6 +116,57 @@ def test_stripped_program_shows_offsets():
         module, offset = frame.split("+")
         assert module == "stack_once-stripped"
         assert 0 <= int(offset, 16) - symbols[name][0] < symbols[name][1]
+
+
+def modules(found):
+    return {name.split("+0x")[0] for frames in found for name in frames
+            if "+0x" in name and not name.startswith(("libc.", "ld-"))}
+
+
+def stripped(name, *links):
+    """A folder with the workload as bin/real, and links to that."""
+    folder = temporary_directory()
+    run("strip", install(name, folder / "bin/real"))
+    for link in links:
+        (folder / link).symlink_to(folder / "bin/real")
+    return folder
+
+
+def test_each_process_of_one_file_goes_by_the_link_that_started_it():
+    folder = stripped("stack_once", "bin/one", "bin/two")
+    (folder / "bin/script").write_text(f"#!{folder}/bin/real /bin/true\n")
+    (folder / "bin/script").chmod(0o755)
+    result = trace_unwatched("bin/one; bin/two; bin/real; bin/script", cwd=folder)
+    for comm, module in ("one", "one"), ("two", "two"), ("real", "real"), ("script", "real"):
+        assert modules(naps(result, comm=comm)) == {module}
+
+
+@pytest.mark.parametrize("link, title, module", [
+    ("a-name-too-long-for-the-kernel", "./a-name-too-long-for-the-kernel", None),
+    ("bin/server", "worker of a pool", "server"),
+    ("a-name-too-long-for-the-kernel", "a-name-too-long-for-the-kernel: port 80", None),
+    ("bin/server", "/usr/bin/env", "server"),
+    ("bin/real", "server", "real"),
+])
+def test_title_names_a_module_only_if_a_link_bears_it_out(link, title, module):
+    folder = stripped("stack_shapes", *{link, "bin/server"} - {"bin/real"})
+    target = Process("bash", "-c", f"exec -a '{title}' ./{link}", cwd=folder)
+    target.expect("ready")
+    tracer = trace(target)
+    ask(target, "three")
+    assert modules(naps(tracer.stop())) == {module or link}
+
+
+def test_recording_keeps_the_alias_beside_the_path():
+    folder = stripped("stack_shapes", "bin/server")
+    target = Process(folder / "bin/server")
+    target.expect("ready")
+    asp("profile", "--wall", "--exact", "-p", target.pid, "-o", folder / "run.asp", 0.3)
+    replay = ("report", folder / "run.asp", "--only", "profile")
+    rows = asp(*replay, "--format", "json").rows("functions")
+    assert {row["module"] for row in rows if row["path"] == f"{folder}/bin/real"} == {"server"}
+    text = asp(*replay).stdout
+    assert "server+0x" in text and "real" not in text
 
 
 @pytest.mark.parametrize("program", ["stack_once-split", "stack_once-no-id-split"])

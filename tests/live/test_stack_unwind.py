@@ -4,7 +4,7 @@ import platform
 import re
 
 import pytest
-from harness import WORKLOADS, state_of, wait_until
+from harness import IN_GUEST, WORKLOADS, state_of, wait_until
 from stack_tools import MARKS, ask, assert_whole, holds, naps, ready, stacks, trace, trace_command
 
 SHAPES = ["three", "deep", "sparse", "leaf", "signalled", "altstack", "vdso", "thread"]
@@ -20,7 +20,8 @@ def trace_shapes(*shapes, program="stack_shapes", args=()):
 
 @pytest.fixture(scope="module")
 def shapes():
-    return trace_shapes(*SHAPES)
+    """Each is there twice on the host, whose kernel may withhold a switch."""
+    return trace_shapes(*SHAPES * (1 if IN_GUEST else 2))
 
 
 @pytest.mark.matrix

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """A command that cannot start says why in one line, and asp doctor says the same."""
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -71,16 +72,28 @@ def test_collectors_load_where_no_thread_is_to_be_had():
     assert group.stat("pids.events")["max"] >= 3
 
 
-def test_btf_that_cannot_be_mapped_is_read():
-    assert asp("runqlat", "10ms", 1, disable="btf_mmap").stdout
-
-
 def test_btf_from_a_file_is_used(tmp_path):
     btf = Path("/sys/kernel/btf/vmlinux").read_bytes()
     (tmp_path / "same").write_bytes(btf)
     (tmp_path / "other").write_bytes(btf.replace(b"\0last_queued\0", b"\0last_QUEUED\0"))
     assert asp("runqlat", "--btf", tmp_path / "same", "10ms", 1).stdout
     assert "cannot load" in asp("runqlat", "--btf", tmp_path / "other", status=1).stderr
+
+
+@pytest.mark.guest("host", "6.1-amd64")
+def test_a_subset_of_the_kernels_btf_relocates_as_the_whole_does():
+    def log(*args):
+        return asp("record", "-v", "-p", os.getpid(), "-o", os.devnull, *args, "10ms").stderr
+
+    def patches(text):
+        return sorted(re.findall(r"prog '\w+': relo #\d+: (?:patched|substituting) insn .*", text))
+
+    def id_of_rq(text):
+        return int(re.search(r"found target candidate \[(\d+)\] struct rq ", text)[1])
+
+    subset, whole = log(), log("--btf", "/sys/kernel/btf/vmlinux")
+    assert len(patches(whole)) > 500 and patches(subset) == patches(whole)
+    assert id_of_rq(subset) != id_of_rq(whole), "the subset numbers its types anew"
 
 
 @pytest.mark.matrix

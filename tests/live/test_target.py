@@ -32,8 +32,8 @@ def test_a_target_in_a_container_goes_by_its_outer_pid():
 @pytest.mark.matrix
 def test_inside_a_container_outsiders_are_unseen():
     # The sibling namespace has a process 1 too, and at the same depth.
-    contained("crowd", 1, "sibling")
-    ready("crowd", 1, "outsider")
+    contained("dozers", 1, "sibling")
+    ready("dozers", 1, "outsider")
     inside = contained("deadlock", 0, "insider")
     enter = ["nsenter", "--target", inside, "--pid", "--mount"]
     rows = asp("offcpu", "--by", "pid", "--format", "json", 0.3, under=enter).rows("stacks")

@@ -11,6 +11,7 @@ import pytest
 from harness import IN_GUEST, Cgroup, Process, asp, start_asp, wait_until
 from network import (IPPROTO_MPTCP, Peer, abort, accept, connect, connect_many, join, listen,
                      local_port, receive, send)
+from withheld import with_none_withheld
 
 PORT = 4000
 LEFT, RIGHT, RIGHT6 = "10.9.0.1", "10.9.0.2", "fd09::2"
@@ -18,6 +19,10 @@ LEFT, RIGHT, RIGHT6 = "10.9.0.1", "10.9.0.2", "fd09::2"
 
 def trace(*args, **options):
     return start_asp("tcpretrans", "--format", "json", *args, **options)
+
+
+def stop_with_all_seen(tracer):
+    return with_none_withheld(tracer.stop(), "retransmit_unseen")
 
 
 def linked(**options):
@@ -60,7 +65,7 @@ def test_segments_equal_the_senders_counter():
     receiver.drop(f"tcp dport {PORT} meta length gt 200 numgen inc mod 20 10")
     for client, connection in flows.values():
         transfer(sender, client, receiver, connection, 2 << 20)
-    result = tracer.stop()
+    result = stop_with_all_seen(tracer)
 
     rows = sender.rows(result, "flows")
     assert sorted((row["saddr"], row["sport"], row["daddr"], row["dport"], row["pid"])
@@ -101,7 +106,7 @@ def test_timer_retransmits_go_to_the_owner_and_not_to_a_spinner():
                server.counter("TcpRetransSegs") > server.counter("TcpExtTCPSynRetrans"))
     tracer.expect('{"schema"')
     before = [peer.counter("TcpRetransSegs") for peer in (client, server)]
-    result = tracer.stop()
+    result = tracer.stop() if IN_GUEST else stop_with_all_seen(tracer)
 
     for peer, least in zip((client, server), before):
         events = peer.rows(result, "events")
@@ -150,7 +155,7 @@ def test_totals_by_peer_and_by_process():
     clients = stall(left, right, 3) + stall(left, right, 2, RIGHT6)
     wait_until(lambda: all(left(retransmits, client) for client in clients))
     left(abort, clients)
-    rows = {args: tracer.stop().rows("flows") for args, tracer in tracers.items()}
+    rows = {args: stop_with_all_seen(tracer).rows("flows") for args, tracer in tracers.items()}
 
     segments = left.counter("TcpRetransSegs")
     assert sorted(row["daddr"] for row in rows["--by peer"]) == [RIGHT, RIGHT6]
@@ -159,7 +164,7 @@ def test_totals_by_peer_and_by_process():
     assert [row["daddr"] for row in rows["-c -4"] + rows["-c -6"]] == [RIGHT] * 3 + [RIGHT6] * 2
 
 
-def test_a_storm_degrades_to_counts():
+def test_a_burst_degrades_to_counts():
     left, right = linked()
     tracer = trace("-p", left.pid, "--max-lines", 10)
     clients = stall(left, right, 200)
@@ -169,7 +174,8 @@ def test_a_storm_degrades_to_counts():
     result = tracer.stop()
     events, flows = result.rows("events"), result.rows("flows")
     assert 10 <= len(events) < len(flows)
-    assert total(events) + total(flows) == left.counter("TcpRetransSegs")
+    unseen = result.lost()["retransmit_unseen"]
+    assert total(events) + total(flows) + unseen == left.counter("TcpRetransSegs")
 
 
 def knock(count):
@@ -192,7 +198,6 @@ def test_a_full_ring_and_a_full_table_lose_nothing():
     assert 35000 - result.lost()["recursion"] <= len(listed) + total(counted, "drops") <= 35000
 
 
-@pytest.mark.matrix
 @pytest.mark.matrix
 def test_what_the_kernel_does_not_trace_is_counted_as_lost():
     """Failed attempts on older kernels, and on some newer ones a few timers in a hundred."""
@@ -222,10 +227,13 @@ def test_failed_attempts_are_apart_or_null():
     wait_until(lambda: left.counter("TcpExtTCPRetransFail"))
     left(abort, client)
     result = tracer.stop()
+    traces_failures = "failed retransmits: traced" in result.stderr
+    if traces_failures:
+        with_none_withheld(result, "retransmit_unseen")
     (row,) = result.rows("flows")
     failed = left.counter("TcpExtTCPRetransFail")
     assert row["segments"] == left.counter("TcpRetransSegs") - failed
-    assert row["failed"] == (failed if "failed retransmits: traced" in result.stderr else None)
+    assert row["failed"] == (failed if traces_failures else None)
 
 
 def test_an_attempt_that_the_queue_refuses_is_out_of_buffers():

@@ -7,7 +7,6 @@ import resource
 import shlex
 import signal
 import time
-from pathlib import Path
 
 import network
 import pytest
@@ -50,19 +49,13 @@ def triage(favoured, *args, seconds=0.6, **options):
     return result.report()["tables"]
 
 
-def findings_of(tables):
-    """Less those that are true of a shared machine now and then, and outrank what they cause."""
-    return [row for row in tables["findings"]
-            if row["subject"] not in ("the hypervisor", "the CPUs", "the machine")]
-
-
 def kinds(tables):
     return [row["kind"] for row in tables["findings"]]
 
 
 def expect_first(favoured, tables, kind, pid, function=None):
     """Also runs the command that it says to run next, for less time."""
-    first = findings_of(tables)[0]
+    first = tables["findings"][0]
     assert (first["kind"], first["pid"]) == (kind, pid), tables["findings"]
     assert not function or function in first["path"], first
     words = shlex.split(first["next"].replace("--duration 10", "--duration 10ms"))
@@ -131,7 +124,7 @@ def test_more_work_than_cpus(favoured):
         cgroup.add(pid)
     tables = watcher.wait().report()["tables"]
     cgroup.set_quota(1)
-    first = findings_of(tables)[0]
+    first = tables["findings"][0]
     assert first["pid"] in (None, *spinners)
     expect_first(favoured, tables, "cpu-saturated", first["pid"])
 
@@ -151,13 +144,13 @@ def test_a_noisy_neighbour(favoured):
     assert first["subject"].endswith(f"delays spinner ({victim.pid})")
 
 
-def test_a_storm_of_brief_neighbours(favoured):
+def test_many_short_lived_neighbours(favoured):
     cgroup = favoured()
     victim = plant("spinner", cgroup=cgroup, cpus=[CPU])
     loop = "echo ready; while :; do head -c 2M /dev/urandom > /dev/null; done"
-    storm = Process("sh", "-c", loop, cgroup=cgroup, cpus=[CPU])
-    storm.expect("ready")
-    give_way(victim, storm)
+    shell = Process("sh", "-c", loop, cgroup=cgroup, cpus=[CPU])
+    shell.expect("ready")
+    give_way(victim, shell)
     tables = triage(favoured, "-p", victim.pid, seconds=1)
     first = expect_first(favoured, tables, "cpu-contention", None)
     assert first["subject"] == f"many head processes delay spinner ({victim.pid})"
@@ -184,8 +177,8 @@ def test_a_deadlock_on_one_screen_with_progress(favoured):
     assert lines[0] == f"deadlock, lock_users ({stuck.pid}):"
     assert f"  next: asp-offcpu -p {stuck.pid} --duration 10" in lines
     assert len(lines) <= 24 and max(map(len, lines)) <= 80
-    assert any(line.startswith("Bound by locks.") for line in lines)
-    assert re.search(r"^Trust: \d+ events? lost; whole stacks", "\n".join(lines[-2:]), re.M)
+    assert any(line.startswith("The bottleneck is locks.") for line in lines)
+    assert re.search(r"^asp missed \w+ events?\. It has full stacks", "\n".join(lines[-3:]), re.M)
     progress = os.read(terminal, 4096).decode()
     assert "] 0 of 1 s" in progress and progress.endswith("\r\033[K")
 
@@ -196,12 +189,12 @@ def test_a_terminal_gets_the_screen_as_well_as_the_page(tmp_path):
     defer(os.close, far_end)
     brief = "--only", "use", "-o", tmp_path / "report.html", "50ms"
     assert asp(*brief).stdout == ""
-    asp(*brief, stdout=far_end)
+    asp("--force", *brief, stdout=far_end)
     os.write(far_end, b"the end")
     screen = b""
     while not screen.endswith(b"the end"):
         screen += os.read(terminal, 4096)
-    assert b"Trust: " in screen
+    assert b"asp missed " in screen
     assert (tmp_path / "report.html").read_text().startswith("<!DOCTYPE html>")
 
 
@@ -224,7 +217,8 @@ def test_a_slow_disk(favoured):
     slow_down(favoured, disk, reader, home)
     tables = triage(favoured, among_others(favoured, reader))
     first = expect_first(favoured, tables, "disk-wait", reader.pid, "read_blocks")
-    assert disk.name in first["evidence"]
+    assert f"longest for {disk.path} (" in first["evidence"]
+    assert f"Disk {disk.name} was" in first["evidence"]
 
 
 def test_brief_processes_that_each_wait_a_little(favoured):
@@ -233,14 +227,15 @@ def test_brief_processes_that_each_wait_a_little(favoured):
     Process("sh", "-c", loop, cgroup=home).expect("ready")
     tables = triage(favoured, "--cgroup", home.path, seconds=2)
     first = expect_first(favoured, tables, "lock-contention", None, "update_ledger")
-    assert first["subject"] == "brief ledger processes"
+    assert first["subject"] == "short-lived ledger processes"
 
 
 def test_a_hung_mount(favoured, tmp_path):
     SilentFuse(tmp_path / "hung")
     visitor = plant("visitor", tmp_path / "hung/file")
     tables = triage(favoured, among_others(favoured, visitor))
-    expect_first(favoured, tables, "filesystem-wait", visitor.pid, "look_up")
+    first = expect_first(favoured, tables, "filesystem-wait", visitor.pid, "look_up")
+    assert f"longest for {tmp_path}/hung/file (" in first["evidence"]
     assert "disk-wait" not in kinds(tables)
     everyone = triage(favoured)["findings"]
     blamed = [row["pid"] for row in everyone if row["kind"] == "filesystem-wait"]
@@ -252,9 +247,7 @@ def test_a_full_filesystem(favoured, tmp_path):
     mount(point, "-t", "tmpfs", "-o", "size=1m", "none")
     (point / "log").write_bytes(bytes(MIB))
     tables = triage(favoured, "--only", "use", seconds=0.1)
-    tables["findings"] = [row for row in tables["findings"]
-                          if row["kind"] != "disk-full" or row["subject"] == str(point)]
-    expect_first(favoured, tables, "disk-full", None)
+    assert expect_first(favoured, tables, "disk-full", None)["subject"] == str(point)
 
 
 def test_a_working_set_that_does_not_fit(favoured):
@@ -274,11 +267,48 @@ def test_a_leak(favoured):
     expect_first(favoured, tables, "memory-growth", leaker.pid)
 
 
+def test_shared_memory_mapped_files_and_warming_up_are_no_leak(tmp_path):
+    with open(tmp_path / "sparse", "wb") as file:
+        file.truncate(1024 * MIB)
+    others = [plant("sharer"), plant("mapper", tmp_path / "sparse"), plant("warming")]
+    asp("--pid", ",".join(str(other.pid) for other in others), "--only", "use", "--interval",
+        "400ms", "-o", tmp_path / "run.asp", 2)
+    result = asp("report", tmp_path / "run.asp", "--format", "json")
+    assert [row["rss_growth_bytes"] > 8 * MIB for row in result.rows("processes")] == [True] * 3
+    assert {row["comm"] for row in result.rows("processes")
+            if row["anon_growth_bytes"] > MIB} == {"warming"}
+    assert "memory-growth" not in [row["kind"] for row in result.rows("findings")]
+
+
+def test_the_workers_of_a_pool_make_one_finding(favoured):
+    pool = favoured()
+    pids = {plant("ledger", cgroup=pool).pid for _ in range(3)}
+    findings = triage(favoured, "--cgroup", pool.path)["findings"]
+    (first,) = [row for row in findings if row["pid"]]
+    named = re.search(r"2 more processes like it: PID (\d+), (\d+)\.", first["evidence"]).groups()
+    assert first is findings[0] and {first["pid"], *map(int, named)} == pids
+
+
+def test_a_redis_that_syncs_every_write_has_one_finding(favoured, tmp_path):
+    server = Process("redis-server", "--bind", "127.0.0.1", "--dir", tmp_path, "--save", "",
+                     "--appendonly", "yes", "--appendfsync", "always", cgroup=favoured())
+    wait_until(lambda: "Ready to accept" in server.out.text(), "redis")
+    Process("redis-benchmark", "-t", "set", "-l", "-q", cgroup=favoured())
+    wait_until(lambda: run("redis-cli", "dbsize").stdout.strip() == "1", "the first write")
+    *findings, services, summary = asp(2, cgroup=favoured()).stdout.strip().split("\n\n")
+    assert len(findings) == 1, findings
+    assert "\nredis-server :6379 " in services
+    finding = findings[0]
+    assert finding.startswith(f"disk-wait, redis-server ({server.pid}):")
+    assert re.search(r"code: .*flushAppendOnlyFile > fdatasync\n", finding)
+    assert summary.startswith("The bottleneck is the disk.")
+
+
 def test_no_descriptors_left(favoured):
     hoarder = plant("hoarder",
                     preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)))
     first = expect_first(favoured, triage(favoured, seconds=0.2), "fd-limit", hoarder.pid)
-    assert "64 descriptors" in first["evidence"]
+    assert "64 file descriptors" in first["evidence"]
 
 
 def test_a_full_accept_queue_is_not_packet_loss(favoured):
@@ -339,35 +369,15 @@ def test_stalls_on_a_made_up_pmu(favoured):
     spinner = plant("spinner", cgroup=favoured(), cpus=[CPU])
     tables = triage(favoured, "-p", spinner.pid, "--only", "pmu,tsa", "--count-target",
                     **machine.options())
-    assert kinds(tables) == ["pipeline-stalls", "cpu-bound-thread"]
+    assert kinds(tables) == ["pipeline-stalls"]
     expect_first(favoured, tables, "pipeline-stalls", spinner.pid)
 
 
-def counters():
-    """Clock ticks of all CPUs: in all, idle, in interrupts, stolen. Then stalls on memory."""
-    ticks = [int(word) for word in Path("/proc/stat").read_text().split()[1:9]]
-    stalled_us = int(Path("/proc/pressure/memory").read_text().split()[4].split("=")[1])
-    return sum(ticks), ticks[3] + ticks[4], ticks[5] + ticks[6], ticks[7], stalled_us
-
-
-def findings_when_healthy(favoured, *args):
-    """Other users of the machine may load it. Only what its own counters confirm is excused."""
-    watcher = start_asp(*args, "--format", "json", "--interval", "400ms", "1.6", cgroup=favoured())
-    before = counters()
-    wait_until(watcher.out.text, "the report")
-    ticks, idle, interrupts, stolen, stalled_us = (b - a for a, b in zip(before, counters()))
-    tables = watcher.wait().report()["tables"]
-    confirmed = {"cpu-saturated": idle < 0.3 * ticks, "cpu-steal": stolen > 0.03 * ticks,
-                 "irq-imbalance": interrupts > 0.2 * ticks / os.cpu_count(),
-                 "memory-pressure": stalled_us > 50_000}
-    assert [row["status"] for row in tables["checks"]].count("unmeasured") <= 2
-
-    def is_the_machines(row):
-        if row["kind"] == "disk-full":
-            space = os.statvfs(row["subject"])
-            return space.f_bavail < 0.1 * space.f_blocks or space.f_ffree < 0.1 * space.f_files
-        return confirmed.get(row["kind"]) or row["table"] == "disks"
-    return [row for row in tables["findings"] if row["pid"] or not is_the_machines(row)]
+def findings_when_healthy(favoured):
+    tables = triage(favoured, "--interval", "400ms", seconds=1.6)
+    unmeasured = {row["kind"] for row in tables["checks"] if row["status"] == "unmeasured"}
+    assert unmeasured <= {"thermal-throttled", "pipeline-stalls"}
+    return tables["findings"]
 
 
 def test_an_idle_machine(favoured):
@@ -386,7 +396,7 @@ def test_a_lightly_loaded_redis(favoured):
 def test_a_command_is_run_again_and_gives_its_status(favoured):
     command = ["timeout", "0.6", str(WORKLOADS / "faults"), "ledger"]
     result = asp("--format", "json", "--", *command, cgroup=favoured(), status=124)
-    first = findings_of(result.report()["tables"])[0]
+    first = result.rows("findings")[0]
     assert first["next"] == f"asp-offcpu --wakers -- {shlex.join(command)}"
 
 
@@ -404,12 +414,12 @@ def test_plain_asp_watches_for_ten_seconds(favoured):
     watcher = start_asp(cgroup=favoured())
     result = watcher.stop()
     assert "for 10.0 s" in result.stderr and "\033" not in result.stderr
-    assert "Trust: " in result.stdout
+    assert "asp missed " in result.stdout
 
 
 def test_a_brief_command_is_said_to_prove_little():
     result = asp("--only", "use", "--format", "json", "--duration", "100ms", "--", "true")
-    assert "The window was only" in result.rows("summary")[0]["trust"]
+    assert "It watched for only" in result.rows("summary")[0]["trust"]
 
 
 def test_a_target_that_matches_nothing_is_not_called_healthy():
@@ -418,6 +428,16 @@ def test_a_target_that_matches_nothing_is_not_called_healthy():
     assert "No thread of the target" in summary["load"] and summary["bound_by"] is None
     checks = {row["kind"]: row["status"] for row in result.rows("checks")}
     assert checks["lock-contention"] == "unmeasured" != checks["disk-full"]
+
+
+@pytest.mark.parametrize("command", ["tsa", "runqlat", "syscalls", "use"])
+def test_any_command_says_that_its_target_matches_nothing(command):
+    def warns(*target):
+        return "no thread matches" in asp(command, *target, "--duration", "10ms").stderr
+
+    plant("bystander")
+    assert warns("--comm", "misspelt") and warns("--cgroup", Cgroup().path)
+    assert not warns("--comm", "bystander")
 
 
 def test_default_recordings_differ_in_nothing_large_but_a_planted_regression(favoured, tmp_path):

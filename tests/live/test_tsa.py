@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 from disks import slow_disk
-from harness import (ASP, IN_GUEST, WORKLOADS, Cgroup, Process, asp, defer, run, start_asp, stopped,
-                     wait_until)
+from harness import (ASP, IN_GUEST, WORKLOADS, Cgroup, Process, asp, defer, run, start_asp,
+                     stolen_ns, stopped, wait_until)
 from tsa_support import (STATES, assert_books_balance, by_name, plant, total, tsa,
                          wait_until_asleep)
+from withheld import assert_nothing_else_lost
 
 SLEEPERS = {
     "network_ns": ["socket_read", "socket_recv"],
@@ -38,16 +39,17 @@ def test_tsa_classes_waits_that_began_before_and_after_the_start():
     after.send(" ".join(ROLES))
     after.expect("ready")
     wait_until_asleep(after.pid)
-    count = tracer.out.text().count("\n")
-    wait_until(lambda: tracer.out.text().count("\n") >= count + 2, "a whole interval")
+    # An interval may have ended that is not printed yet, and so the one after it begun.
+    whole = tracer.out.text().count("\n") + 2
+    wait_until(lambda: tracer.out.text().count("\n") > whole, "a whole interval")
     result = tracer.stop()
 
-    report = result.reports()[count + 1]
+    report = result.reports()[whole]
     assert_books_balance(report)
     for process in before, after:
         rows = [row for row in report["tables"]["threads"] if row["pid"] == process.pid]
         assert_classed(by_name(rows), 0.99)
-    assert not result.lost()
+    assert_nothing_else_lost(result, events=100)
 
 
 def schedstats(pid):
@@ -64,9 +66,11 @@ def test_tsa_executing_and_runnable_match_schedstat():
     planted = plant("spin", "in_kernel", cpus=[0])
     before = schedstats(planted.pid)
     tracer = start_asp("tsa", "-p", planted.pid, "--format", "json")
+    stolen = -stolen_ns()
     planted.send_signal(signal.SIGCONT)
     run("sleep", 1)
     after = schedstats(planted.pid)
+    stolen += stolen_ns()
     report = tracer.stop().report()
 
     assert_books_balance(report)
@@ -78,7 +82,7 @@ def test_tsa_executing_and_runnable_match_schedstat():
         # The kernel leaves out the wait of a thread preempted on its way to sleep,
         assert floor * waited <= row["runnable_ns"] <= 1.3 * waited
         # and what a hypervisor or interrupts took.
-        assert floor * ran <= row["executing_ns"] <= 1.5 * ran
+        assert floor * ran <= row["executing_ns"] <= 1.5 * ran + stolen
         assert row["other_ns"] > 0, "it was stopped at both ends"
     assert rows["spin"]["user_ns"] > 0.8 * rows["spin"]["executing_ns"]
     assert rows["in_kernel"]["system_ns"] > 0.8 * rows["in_kernel"]["executing_ns"]
@@ -204,7 +208,7 @@ def test_tsa_loses_none_of_12000_threads_even_as_they_exit():
     first = result.reports()[0]
     assert total(first["tables"]["threads"][0]) == 12001 * first["duration_ns"]
     assert sum(row["threads"] for row in result.rows("threads")[1:]) >= 12001
-    assert not result.lost()
+    assert_nothing_else_lost(result, events=12_000)
 
 
 @pytest.mark.parametrize("roles, state, part, command", [
@@ -229,14 +233,17 @@ def test_tsa_does_not_advise_looking_into_itself():
 
 
 def test_tsa_does_not_advise_looking_into_its_helper(tmp_path):
-    script = 'exec "$0" record --only tsa,use --comm "asp-aid-$$" -o "$1" --duration 1.5'
+    script = ('exec "$0" record --only tsa,use -o "$1" --duration 1.5 '
+              '--comm "$(printf asp-helper-%04d $(($$ % 10000)))"')
     run("sh", "-c", script, ASP, tmp_path / "own.asp")
     result = asp("report", tmp_path / "own.asp", "--only", "tsa", "--format", "json")
     assert any(row["executing_ns"] for row in result.rows("threads"))
     assert not result.rows("next")
 
 
+@pytest.mark.undisturbed
 def test_tsa_fits_one_screen_with_the_busiest_first():
+    """A switch at the edge of the interval takes microseconds off the spinner, and its lead."""
     planted = plant(*["poll"] * 20, "spin", *ROLES)
     lines = asp("tsa", "-p", planted.pid, "300ms", 1).stdout.splitlines()
 
@@ -291,7 +298,7 @@ def test_tsa_needs_only_bpf_and_perfmon():
 
     assert_classed(by_name(result.rows("threads")), 0.99)
     assert result.stderr.count("CAP_SYS_PTRACE") == 1
-    assert all(row["holder_tid"] is None for row in result.rows("locks"))
+    assert [row["type"] for row in result.rows("locks") if row["holder_tid"]] == ["flock"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
@@ -353,5 +360,6 @@ def test_tsa_shares_one_probe_with_offcpu_and_runqlat(tmp_path):
     threads = result.rows("threads")
     off_cpu = sum(total(row) - row["executing_ns"] for row in threads)
     assert sum(row["time_ns"] for row in result.rows("stacks")) == pytest.approx(off_cpu, rel=0.05)
-    assert sum(row["lock_ns"] for row in threads) == pytest.approx(1e9, rel=0.3)
+    assert sum(row["lock_ns"] for row in threads) == pytest.approx(
+        result.reports()[0]["duration_ns"], rel=0.05)
     assert sum(row["latency_ns"]["count"] for row in result.rows("latency")) >= 2

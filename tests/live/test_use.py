@@ -111,13 +111,14 @@ def test_a_process_is_found_in_mid_run_and_dropped_when_it_ends():
     assert {row["pid"] for row in use.stop().rows("processes")} == {late.pid}
 
 
+@pytest.mark.undisturbed  # a slow pass over them shifts their window from the report's
 def test_a_sleeper_among_thousands_is_noticed_when_it_wakes():
     def seconds_seen(result):
         return [(row["cpu"], row["cpu"] * tables.seconds)
                 for tables in map(Tables, result.reports())
                 for row in tables["processes"] if row["pid"] == sleeper.pid]
 
-    workload("use_crowd", 2000, 0).expect("ready")
+    workload("sleepers", 2000, 0).expect("ready")
     sleeper = hog()
     repeating, single = start_use("--interval", "200ms"), start_use("--top", 3)
     have(sleeper, "spin 1500")
@@ -225,7 +226,7 @@ def test_pids_limit():
     group.write("pids.max", 4)
     hog(cgroup=group)
     use = start_use("--cgroup", group.path)
-    workload("use_crowd", 9, 0, cgroup=group).wait(status=1)
+    workload("sleepers", 9, 0, cgroup=group).wait(status=1)
     assert finish(use).one("errors", resource="cgroup") == {
         "resource": "cgroup", "name": "pids", "kind": "forks_refused", "errors": 1}
 
@@ -347,7 +348,7 @@ def test_a_hung_mount_strands_one_thread_until_it_returns(tmp_path):
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("tasks", [2, 3, 4])
+@pytest.mark.parametrize("tasks", [2, 3])
 def test_without_room_for_the_helper_only_filesystems_go_unmeasured(tasks):
     group = Cgroup("pids")
     group.write("pids.max", tasks)

@@ -154,6 +154,7 @@ def test_disk_figures(machine):
 
     machine.set_disks({"sda": [1] + [0] * 10, "sda1": [1] * 11, "loop0": [0] * 11})
     machine.write("sys", {"class/block/sda1/partition": 1, "block/sda/device/ioerr_cnt": "0xf"})
+    machine.log("I/O error, dev sda, sector 8 op 0x0:(READ) flags 0x0 phys_seg 1 prio class 2")
     tables = machine.watch(work)
     disk = tables.one("disks")
     assert (disk["read_wait_ns"], disk["write_wait_ns"], disk["wait_ns"]) == (2e6, 6e6, 5e6)
@@ -163,6 +164,28 @@ def test_disk_figures(machine):
     assert disk["reads_per_second"] / disk["utilization"] == approx(1000)
     assert tables.one("errors") == {"resource": "disk", "name": "sda", "kind": "io_errors",
                                     "errors": 13}
+
+
+@pytest.mark.parametrize("readable", [True, False])
+def test_failed_commands_are_errors_only_on_a_disk_that_has_failed_a_request(machine, readable):
+    def set_failed(**counts):
+        machine.write("sys/block", {f"{name}/device/ioerr_cnt": counts.get(name, 0)
+                                    for name in names})
+
+    names = "sda", "sdaa", "sdb"
+    machine.set_disks({name: [1] + [0] * 10 for name in names})
+    set_failed()
+    machine.log("critical medium error, dev sdaa, sector 8 op 0x0:(READ)")
+    # That of a disk which has since been replaced.
+    machine.log("I/O error, dev sda, sector 8 op 0x1:(WRITE)")
+    machine.log("sd 0:0:0:0: [sda] Attached SCSI disk")
+    if not readable:
+        (machine.root / "dev/kmsg").unlink()
+    tables = machine.watch(lambda: set_failed(sda=3, sdaa=2))
+    errors = {row["disk"]: row["errors"] for row in tables["disks"]}
+    assert errors == ({"sda": 0, "sdaa": 2, "sdb": 0} if readable else
+                      {"sda": None, "sdaa": None, "sdb": 0})
+    assert ("disk errors" in tables.column("absent", "name")) != readable
 
 
 def test_throughput_against_link_speed(machine):
@@ -236,6 +259,35 @@ def test_counters_that_reset_give_null_and_then_recover(machine):
     assert rates.count(None) == 1
     (rate,) = filter(None, rates)
     assert 0 < rate < 10**5 and rates.index(rate) > rates.index(None)
+
+
+def test_32_bit_counters_wrap(machine):
+    def set_counters(start, step):
+        def wrapped(growth):
+            return (start + step * growth) % 2**32
+
+        # The number in flight falls meanwhile, which is no reset.
+        machine.set_disks({"sda": [5 + 10 * step, 0, 0, wrapped(20), 5 + 10 * step, 0, 0,
+                                   wrapped(60), 9 - step, wrapped(2), wrapped(80)]})
+        machine.set_interrupts([0, 1], {5: ("eth0", {0: wrapped(700), 1: 300 * step})})
+        machine.set_interfaces({"lo": ((wrapped(9000), 1 + 9 * step, wrapped(4), wrapped(5)),
+                                       (0, 0, 0, 0))})
+        machine.write("sys/devices/system/edac/mc/mc0", {"ce_count": wrapped(3), "ue_count": 0})
+
+    set_counters(2**32 - 1, 0)
+    tables = machine.watch(lambda: set_counters(2**32 - 1, 1))
+    disk, link = tables.one("disks"), tables.one("interfaces")
+    assert (disk["read_wait_ns"], disk["write_wait_ns"]) == (2e6, 6e6)
+    assert disk["queue"] / disk["reads_per_second"] == approx(0.008) and disk["utilization"] > 0
+    assert tables.one("interrupts")["interrupts"] == 1000
+    assert link["rx_bytes_per_second"] / link["rx_packets_per_second"] == approx(1000)
+    assert (link["errors"], link["rx_drops"], tables.one("memory")["ecc_corrected"]) == (4, 5, 3)
+
+
+def test_a_reset_near_32_bits_is_no_wrap(machine):
+    machine.set_disks({"sda": [10**6, 0, 0, 0, 0, 0, 0, 0, 0, 2**32 - 9, 2**32 - 9]})
+    disk = machine.watch(lambda: machine.set_disks({"sda": [1] * 11})).one("disks")
+    assert disk["utilization"] is None and disk["queue"] is None
 
 
 def test_devices_and_cpus_come_and_go(machine):

@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: MIT
 """For the tests of asp-use: its reports by key, and a made-up machine for it to read."""
+import time
+
 from harness import start_asp, stopped
 
 CPU = "sys/devices/system/cpu"
@@ -31,15 +33,20 @@ def finish(process):
 
 
 class Machine:
-    """Two folders that asp sees as /proc and /sys."""
+    """Three folders that asp sees as /proc, /sys and /dev."""
 
     def __init__(self, root):
         self.root = root
-        for folder in "proc", "sys":
+        for folder in "proc", "sys", "dev":
             (root / folder).mkdir()
+        (root / "dev/kmsg").touch()
         self.under = ["unshare", "--mount", "sh", "-c",
-                      'mount -n --bind "$0/sys" /sys && mount -n --bind "$0/proc" /proc && '
-                      'exec "$@"', root]
+                      'for dir in dev sys proc; do mount -n --bind "$0/$dir" /$dir || exit; '
+                      'done; exec "$@"', root]
+
+    def log(self, message):
+        with open(self.root / "dev/kmsg", "a") as file:
+            print(f"3,812,{time.monotonic_ns() // 1000},-;{message}", file=file)
 
     def write(self, folder, files):
         for name, value in files.items():

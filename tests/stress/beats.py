@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The kernel's own count of the samples that it took of a cgroup.
 
-CPU time cannot stand in for that on a load of very short runs: see docs/profile.md.
+CPU time cannot stand in for that on a load of very short runs: see docs/internals/methods.md.
 """
 import re
 from pathlib import Path

@@ -2,19 +2,21 @@
 """The commands under test, and what they consume."""
 import contextlib
 import json
+import os
 import signal
 import time
 
 import totals
-from footprint import commands, cpu_seconds, map_bytes, status_bytes
+from footprint import (MEMORY_BASE, MEMORY_PER_CPU, commands, cpu_seconds, map_bytes,
+                       resident_in_maps, status_bytes)
 from harness import ASP, Process, asp, temporary_directory, wait_until
 
 MB = 1 << 20
-MEMORY_LIMIT = 256 * MB
+MEMORY_LIMIT = MEMORY_BASE + os.cpu_count() * MEMORY_PER_CPU
 CPU_BUDGET = 0.05
 
 # Every other command traces. One that is new fails, until totals.py knows what to expect of it.
-TRACERS = [name for name in commands() if name not in ("doctor", "report")]
+TRACERS = [name for name in commands() if name not in ("doctor", "report", "wss")]
 
 # The finest rows that each offers. A name with a + is a further way to run the command.
 OPTIONS = {
@@ -29,6 +31,7 @@ OPTIONS = {
     "syscalls+exact": "--by pid",
     "tcpretrans": "-c",
     "tcpretrans+events": "",
+    "why+exact": "--exact",
 }
 
 
@@ -42,17 +45,18 @@ class Watched:
     def __init__(self, *args, **options):
         self.began = time.monotonic()
         self.process = Process(ASP, *args, **options)
-        self.resident = self.maps = 0
+        self.resident = self.maps = self.mapped = 0
 
     def measure(self):
         with contextlib.suppress(IndexError, OSError):
-            self.resident = status_bytes(self.process.pid, "VmHWM")
+            self.mapped = resident_in_maps(self.process.pid)
+            self.resident = status_bytes(self.process.pid, "VmHWM") - self.mapped
             self.maps = max(self.maps, map_bytes(self.process.pid))
 
     def wait(self):
         while self.process.popen.poll() is None:
             with contextlib.suppress(IndexError, OSError):
-                self.resident = status_bytes(self.process.pid, "VmHWM")
+                self.resident = status_bytes(self.process.pid, "VmHWM") - self.mapped
             time.sleep(0.005)
         return self.process.wait()
 
@@ -106,7 +110,7 @@ class Tracer(Watched):
     def lines(self):
         if self.command == "record":
             whole = asp("report", self.path, "--format", "json").reports()
-            # Merged, a crowd has only the most threads of any one interval.
+            # Merged, a row of short-lived processes has only the most threads of any one interval.
             apart = asp("report", self.path, "--format", "json", "--only", "tsa",
                         "--interval", "10ms").reports()
             return [line for line in whole if line["command"] != "tsa"] \

@@ -14,9 +14,10 @@ pytestmark = pytest.mark.timeout(400)
 
 # More would slow the load down, as each probe runs on its time.
 AT_ONCE = 5
+PROFILERS = "profile", "record", "triage", "why"
 FURTHER = {"execs": ["syscalls+exact"],
            "stacks": ["offcpu+exact", "profile+exact", "record+exact"],
-           "connections": ["tcpretrans+events"]}
+           "connections": ["tcpretrans+events", "why+exact"]}
 CASES = [(load, case) for load in LOADS
          for case in [*TRACERS, "record+all", *FURTHER.get(load, [])]]
 
@@ -36,7 +37,7 @@ class Trials:
             tracers = [Tracer(case, load, folder=self.folder) for case in cases]
             for tracer in tracers:
                 tracer.settle()
-            profilers = [case for case in cases if case.startswith(("profile", "record", "triage"))]
+            profilers = [case for case in cases if case.startswith(PROFILERS)]
             beats = Beats(load.cgroup) if len(profilers) == 1 else None
             for tracer in tracers:
                 tracer.start_of_load()
@@ -84,6 +85,15 @@ def distinct_paths(tracer):
                 for line in tracer.lines() for row in line["tables"].get("stacks", [])} - {()})
 
 
+def cpu_limit(load, command):
+    """Following requests has a credit, and may borrow while they wait: see requests.md."""
+    if command == "why":
+        return CPU_BUDGET + 2 * CPU_BUDGET
+    if command in ("record", "triage") and load == "connections":
+        return CPU_BUDGET + 60 * 0.3 * CPU_BUDGET / LOADS[load].seconds
+    return CPU_BUDGET
+
+
 @pytest.mark.parametrize("load, case", CASES)
 def test_load(trials, say, load, case):
     tracer, truth = trials.take(load, case)
@@ -96,7 +106,7 @@ def test_load(trials, say, load, case):
         + "; ".join([totals.describe(found, lost), *whole]))
     totals.check(found, lost)
     tracer.check_memory()
-    assert "exact" in case or tracer.cpu_share < CPU_BUDGET
+    assert "exact" in case or tracer.cpu_share < cpu_limit(load, tracer.command)
 
 
 def test_pmu_meets_threads_as_they_exit(say, scale):

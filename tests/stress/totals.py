@@ -11,6 +11,8 @@ TOLERANCE = 0.01
 # Each of these can explain one kind of shortfall at most.
 NARROW_CAUSES = {"unseen": "waits", "unknown_submitter": "reads",
                  "retransmit_unseen": "retransmits", "mappings": None}
+UNIT_NS = {"ms": 1e6, "s": 1e9}
+SLIGHT_SHARE = 0.005  # of the window: triage does not mention less
 
 
 class Total(NamedTuple):
@@ -68,7 +70,7 @@ def tsa(reports, truth):
     seen = reports.sum("threads", "busy_ns") + reports.sum("threads", "idle_ns")
     rows = reports.rows("threads")
     threads = len({row["tid"] for row in rows} - {None}) + sum(
-        row["threads"] for row in rows if row.get("crowd"))
+        row["threads"] for row in rows if row["tid"] is None)
     return [Total("lifetimes", seen, expected, expected / truth["tasks"]),
             Total("threads", threads, truth["tasks"])]
 
@@ -85,8 +87,22 @@ def runqlat(reports, truth):
     return [Total("waits", reports.sum("latency", "latency_ns"), truth["switches"])]
 
 
+def alloc(reports, truth):
+    """While asp is held up it misses news of mappings, and its stacks say that they are short."""
+    rows = [row for row in reports.rows("stacks") if row["frames"][-2:] == ["take_block", "malloc"]
+            or row["frames"][0] == "[incomplete]" and row["frames"][-1] != "[page faults]"]
+    samples = reports.sum("probing", "samples")
+    return [Total("blocks", sum(row["calls"] for row in rows), truth["steps"],
+                  noise=4 * truth["steps"] / math.sqrt(samples or math.inf))]
+
+
 def biolat(reports, truth):
     return [Total("reads", reports.sum("latency", "latency_ns", disk=truth["disk"]),
+                  truth["reads"])]
+
+
+def files(reports, truth):
+    return [Total("reads", reports.sum("files", "count", op="read", disk=truth["disk"]),
                   truth["reads"])]
 
 
@@ -100,6 +116,13 @@ def accept(reports, truth):
 
 def red(reports, truth):
     return [Total("requests", reports.sum("services", "requests"), truth["connections"])]
+
+
+def why(reports, truth):
+    """It counts replies only while it follows, and the load's all come at once."""
+    paused = reports.sum("followed", "time_ns") < (1 - TOLERANCE) * reports.window_ns
+    return [Total("followed requests", reports.sum("services", "requests"), truth["connections"],
+                  noise=paused * truth["connections"])]
 
 
 def tcpretrans(reports, truth):
@@ -120,16 +143,18 @@ def use(reports, truth):
 
 
 def triage(reports, truth):
-    """It gives no totals, but a mean with two digits."""
+    """It gives no totals, but a sentence has the time spent running, unless that is slight."""
     (summary,) = reports.rows("summary")
-    running = float(re.search(r"([\d.]+) running", summary["load"])[1])
-    expected = (truth["own_cpu_ns"] + truth["brief_cpu_ns"]) / reports.window_ns
-    stolen = truth["stolen_ns"] / reports.window_ns
-    return [Total("running", running, expected, noise=0.005 + 0.05 * expected + stolen)]
+    said = re.search(r"spent ([\d.]+) (\w+) running", summary["load"])
+    expected = truth["own_cpu_ns"] + truth["brief_cpu_ns"]
+    return [Total("running", float(said[1]) * UNIT_NS[said[2]] if said else 0, expected,
+                  expected / truth["tasks"], noise=0.05 * expected + truth["stolen_ns"]
+                  + (0 if said else SLIGHT_SHARE * reports.window_ns))]
 
 
 OF_COMMAND = {totals.__name__: totals for totals in (
-    accept, biolat, offcpu, pmu, profile, red, runqlat, syscalls, tcpretrans, triage, tsa, use)}
+    accept, alloc, biolat, files, offcpu, pmu, profile, red, runqlat, syscalls, tcpretrans, triage,
+    tsa, use, why)}
 
 
 def of_json(lines, truth, without=()):
@@ -167,4 +192,5 @@ def describe(totals, lost):
 
 def check(totals, lost):
     assert totals
-    assert not [total for total in totals if not total.holds(lost)], f"lost: {lost}"
+    wrong = [total for total in totals if not total.holds(lost)]
+    assert not wrong, f"{wrong}; lost: {lost}"

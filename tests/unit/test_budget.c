@@ -13,7 +13,7 @@
 struct collector_model {
 	double offered; /* stacks between two reviews */
 	double taken;
-	struct spender spender;
+	struct budget_user user;
 };
 
 /* Runs ten seconds of two collectors, in which a stack costs 10 us. */
@@ -35,8 +35,8 @@ static struct spending steer(struct collector_model pair[2], uint64_t fixed_ns, 
 		now.cpu_ns += stacks_ns + fixed_ns;
 		budget_review(&budget, now);
 		for (struct collector_model *one = pair; one < pair + 2; one++) {
-			one->spender.nr_stacks = (uint64_t)one->taken;
-			one->taken = fmin(one->taken / budget_slowdown(&budget, &one->spender),
+			one->user.nr_stacks = (uint64_t)one->taken;
+			one->taken = fmin(one->taken / budget_slowdown(&budget, &one->user),
 					  one->offered);
 		}
 	}

@@ -9,7 +9,7 @@
 #include <cmocka.h>
 
 #include "analyze/compare/compare.h"
-#include "analyze/compare/stats.h"
+#include "analyze/compare/measures.h"
 #include "util.h"
 
 #define NR_PROCESSES 200
@@ -201,6 +201,49 @@ static void test_the_process_that_made_a_run_is_left_out(void **state)
 	run_free(runs[0]);
 }
 
+/* Two services, whose requests take @ns each, all because of @subject. */
+static struct run *make_requests(const uint64_t ns[2], const char *subject)
+{
+	static const struct column request_columns[] = {
+		{ "service", .type = TYPE_TEXT },
+		{ "subject", .type = TYPE_TEXT },
+		{ "queued", .type = TYPE_BOOL },
+		{ "duration_ns", NULL, TYPE_HIST, UNIT_NS, .merge = MERGE_SUM },
+	};
+	const struct table_def def = { "work", NULL, VIEW_GRID, TABLE_COLUMNS(request_columns) };
+	struct run *run = run_new();
+
+	for (int i = 0; i < NR_INTERVALS; i++) {
+		const struct report heading = { "test", NSEC_PER_SEC * i,
+						.duration_ns = NSEC_PER_SEC };
+		struct table *table = run_append_table(run, run_append(run, &heading), &def);
+
+		for (int nth = 0; nth < 2; nth++) {
+			struct hist hist = {};
+
+			hist_add(&hist, ns[nth]);
+			table_add(table, (struct cell[]){ cell_text(nth ? "web" : "cache"),
+							  cell_text(subject), cell_int(true),
+							  cell_hist(&hist) });
+		}
+	}
+	return run;
+}
+
+static void test_the_percentile_that_matters_comes_first_under_a_plain_name(void **state)
+{
+	struct run *before = make_requests((uint64_t[]){ 160000, 8000000 }, "db (20)");
+	struct run *after = make_requests((uint64_t[]){ 0, 300000000 }, "db (21)");
+	struct run *found = compare_runs(before, after);
+	const struct table *table = run_table(found, COMPARE_COMMAND, "percentiles");
+
+	assert_int_equal(table->nr_rows, 6);
+	assert_string_equal(table_text(table, 0, "subject"), "web");
+	run_free(found);
+	run_free(after);
+	run_free(before);
+}
+
 static const struct column thread_columns[] = {
 	{ "comm", .type = TYPE_TEXT },
 	{ "executing_ns", NULL, TYPE_INT, UNIT_NS, .merge = MERGE_SUM },
@@ -269,6 +312,7 @@ int main(void)
 		cmocka_unit_test(test_among_many_noisy_metrics_only_the_planted_one_moves),
 		cmocka_unit_test(test_a_first_interval_that_ran_long_leaves_the_others_in),
 		cmocka_unit_test(test_the_process_that_made_a_run_is_left_out),
+		cmocka_unit_test(test_the_percentile_that_matters_comes_first_under_a_plain_name),
 		cmocka_unit_test(test_a_function_within_its_noise_is_named_only_if_cpu_time_moved),
 	};
 

@@ -16,10 +16,10 @@
 
 #include <cmocka.h>
 
-#include "stack/image.h"
-#include "stack/rule.h"
-#include "stack/mapped_file.h"
-#include "stack/site.h"
+#include "stack/elf/image.h"
+#include "stack/maps/mapped_file.h"
+#include "stack/names/names.h"
+#include "stack/unwind/rule.h"
 
 #define MAX_VISITS 20000
 
@@ -64,7 +64,8 @@ static struct image *load(struct copy *copy, off_t size)
 	assert_int_equal(write(fd, copy->bytes, copy->size), copy->size);
 	assert_int_equal(ftruncate(fd, size), 0);
 	munmap(copy->bytes, copy->size);
-	image = image_load(fd, "/nowhere/image", &(struct target_ids){});
+	image = image_load(fd, "/nowhere/image", &(struct target_ids){}, name_memory_room(0),
+			   false);
 	assert_int_equal(ftruncate(fd, 0), 0);
 	close(fd);
 	return image;
@@ -80,7 +81,7 @@ static uint64_t own_address(const struct image *image)
 
 static bool has_rule(const struct image *image, uint64_t addr)
 {
-	struct rule rule;
+	struct unwind_rule rule;
 	bool found = rule_find(&image->eh_frame, addr, &rule);
 
 	rule_release(&rule);
@@ -176,7 +177,8 @@ static struct image *load_with(const char *name, const void *bytes, size_t lengt
 	assert_int_equal(pwrite(fd, bytes, length, end), length);
 	assert_int_equal(ftruncate(fd, end + size), 0);
 	munmap(copy.bytes, copy.size);
-	image = image_load(fd, "/nowhere/image", &(struct target_ids){});
+	image = image_load(fd, "/nowhere/image", &(struct target_ids){}, name_memory_room(0),
+			   false);
 	close(fd);
 	return image;
 }
@@ -266,31 +268,38 @@ static void the_tree_of_a_table_with_no_index_is_counted(void **state)
 	free(table);
 }
 
-/* Visits one place after another in @image, until @is_given_up says so of one. */
-static size_t visits_until(struct image *image, bool (*is_given_up)(const struct site *))
-{
-	struct site_cache *cache = calloc(1, sizeof(*cache));
-	const struct mapping mapping = { .file = calloc(1, sizeof(struct mapped_file) + 1),
-					 .image = image };
-	size_t visits = 0;
+struct caches {
+	struct rule_cache rules;
+	struct names names;
+};
 
-	cache->pool = stack_pool_new();
+/* Visits one location after another in @image, until @is_given_up says so of one. */
+static size_t visits_until(struct image *image,
+			   bool (*is_given_up)(struct caches *, const struct location *))
+{
+	struct caches *caches = calloc(1, sizeof(*caches));
+	struct mapping mapping = { .file = calloc(1, sizeof(struct mapped_file) + 1),
+				   .image = image };
+	struct location at = { .mapping = &mapping };
+
+	caches->names.pool = stack_pool_new();
 	image->serial = 1;
 	image->entry = 0;
 	image->segments[0].size = MAX_VISITS;
-	while (visits < MAX_VISITS && !is_given_up(site_cache_find(cache, &mapping, visits)))
-		visits++;
-	site_cache_clear(cache);
-	stack_pool_free(cache->pool);
-	free(cache);
+	while (at.addr < MAX_VISITS && !is_given_up(caches, &at))
+		at.addr++;
+	rule_cache_clear(&caches->rules);
+	stack_pool_free(caches->names.pool);
+	free(caches);
 	free(mapping.file);
 	image_put(image);
-	return visits;
+	return at.addr;
 }
 
-static bool has_no_rule(const struct site *site)
+static bool has_no_rule(struct caches *caches, const struct location *at)
 {
-	return site->rule.kind == RULE_NONE;
+	return rule_cache_find(&caches->rules, at->mapping->image, at->addr)->rule.kind ==
+	       RULE_NONE;
 }
 
 static void rules_that_are_each_a_little_slow_are_given_up(void **state)
@@ -308,9 +317,13 @@ static void rules_that_are_each_a_little_slow_are_given_up(void **state)
 	free(table);
 }
 
-static bool is_mangled(const struct site *site)
+static bool is_mangled(struct caches *caches, const struct location *at)
 {
-	return !strncmp(site->frame->name, "_R", 2);
+	const struct frame *frames[1];
+	bool reached_root;
+
+	assert_int_equal(names_resolve(&caches->names, at, 1, frames + 1, &reached_root), 1);
+	return !strncmp(frames[0]->name, "_R", 2);
 }
 
 /* 62^4 lifetimes are counted in time, and none is printed. A newer libiberty may refuse them. */

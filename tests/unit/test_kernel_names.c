@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "stack/kernel_names.h"
+#include "stack/names/kernel_names.h"
 
 #define BASE 0xffffffff81000000ULL
 #define FUNCTION_SIZE 0x100

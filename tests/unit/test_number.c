@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "cli/number.h"
+#include "cli/options.h"
 #include "model/units.h"
 #include "util.h"
 
@@ -16,9 +16,17 @@ static void durations_take_a_unit_or_the_default(void **state)
 	static const struct {
 		const char *text;
 		uint64_t ns;
-	} cases[] = { { "10", 10000000000 },  { "1.5s", 1500000000 }, { "200ms", 200000000 },
-		      { "2m", 120000000000 }, { ".25us", 250 },       { "0.001", 1000000 },
-		      { "1h", 3600000000000 } };
+	} cases[] = { { "10", 10000000000 },
+		      { "1.5s", 1500000000 },
+		      { "200ms", 200000000 },
+		      { "2m", 120000000000 },
+		      { ".25us", 250 },
+		      { "0.001", 1000000 },
+		      { "1h", 3600000000000 },
+		      { "12.5 s", 12500000000 },
+		      { "250 µs", 250000 },
+		      { "16m 36s", 996000000000 },
+		      { "1h2m3.5s", 3723500000000 } };
 	uint64_t ns;
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -31,11 +39,12 @@ static void durations_take_a_unit_or_the_default(void **state)
 
 static void anything_else_is_refused(void **state)
 {
-	static const char *const cases[] = { "",    ".",     "-1",
-					     "+1",  " 1",    "1 ",
-					     "1e3", "0x10",  "inf",
-					     "nan", "1.2.3", "1,5",
-					     "ms",  "1mss",  "99999999999999999999999" };
+	static const char *const cases[] = {
+		"",      ".",     "-1",    "+1",   " 1",
+		"1 ",    "1e3",   "0x10",  "inf",  "nan",
+		"1.2.3", "1,5",   "ms",    "1mss", "99999999999999999999999",
+		"1m 30", "1s 1m", "1s 1s", "1 2s", "1s "
+	};
 	uint64_t value;
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {

@@ -15,7 +15,7 @@
 #include <cmocka.h>
 
 #include "../workloads/frames.h"
-#include "stack/arch.h"
+#include "stack/elf/arch.h"
 #include "stack/resolver.h"
 #include "util.h"
 

@@ -4,11 +4,14 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include <cmocka.h>
 
 #include "format/format.h"
+#include "model/run.h"
+#include "model/units.h"
 #include "recording/load.h"
 
 #define ORIGIN (1700000000 * NSEC_PER_SEC)
@@ -100,6 +103,98 @@ static void test_an_interval_belongs_where_its_middle_is(void **state)
 	run_free(run);
 }
 
+/* Digests @nr intervals of a second, and checks the result against a run that has them all. */
+static size_t digest_and_compare(const char *trend, int nr)
+{
+	static const char *const names[] = { "calls", "calls_per_second", "share", "wait_ns",
+					     "load",  "held_bytes",       "open" };
+	struct run *runs[] = { run_new(), run_new() }, *merged[2];
+	struct digest digest = { .trend = trend };
+	size_t most = 0;
+
+	for (int second = 0; second < nr; second++) {
+		for (int i = 0; i < 2; i++)
+			add_interval(runs[i], VIEW_GRID, second, 1, 9 + second % 7, second % 3);
+		assert_false(digest_interval(&digest, runs[0]));
+		most = MAX(most, runs[0]->nr_reports);
+	}
+	assert_false(digest_finish(&digest, runs[0]));
+	assert_int_equal(runs[0]->end_ns - runs[0]->start_ns, nr * NSEC_PER_SEC);
+	for (size_t i = 1; !strcmp(trend, "test") && i + 1 < runs[0]->nr_reports; i++)
+		assert_int_equal(runs[0]->reports[i].duration_ns, runs[0]->reports[0].duration_ns);
+	for (int i = 0; i < 2; i++)
+		merged[i] = run_merge_all(runs[i]);
+	for (size_t i = 0; i < 2 * ARRAY_SIZE(names); i++) {
+		double expected =
+			table_number(run_table(merged[1], "test", "work"), i % 2, names[i / 2]);
+
+		assert_float_equal(
+			table_number(run_table(merged[0], "test", "work"), i % 2, names[i / 2]),
+			expected, expected * 1e-6);
+	}
+	for (int i = 0; i < 2; i++) {
+		run_free(merged[i]);
+		run_free(runs[i]);
+	}
+	return most;
+}
+
+static void test_a_digest_keeps_the_totals_in_few_reports(void **state)
+{
+	assert_int_equal(digest_and_compare("other", 1001), 16);
+	assert_in_range(digest_and_compare("test", 1001), 64, 80);
+}
+
+static void test_a_digest_drops_the_rows_that_it_is_told_to(void **state)
+{
+	struct digest digest = { .trend = "other", .unwanted = "play,work" };
+	struct run *run = run_new();
+
+	for (int second = 0; second < 16; second++) {
+		add_interval(run, VIEW_GRID, second, 1, 9, 1);
+		assert_false(digest_interval(&digest, run));
+	}
+	assert_int_equal(run_table(run, "test", "work")->nr_rows, 0);
+	run_free(run);
+}
+
+static void test_a_digest_pools_the_lightest_of_ever_new_stacks(void **state)
+{
+	static const struct column stack_columns[] = {
+		{ "frames", .type = TYPE_STACK },
+		{ "samples", NULL, TYPE_INT, UNIT_COUNT, MERGE_SUM, .sort = true },
+	};
+	const struct table_def def = { "stacks", NULL, VIEW_STACKS, TABLE_COLUMNS(stack_columns) };
+	struct stack_pool *pool = stack_pool_new();
+	struct digest digest = { .trend = "other" };
+	struct run *run = run_new();
+	const struct table *sum;
+
+	for (int second = 0; second < 64; second++) {
+		struct report heading = { "test", ORIGIN + second * NSEC_PER_SEC,
+					  .duration_ns = NSEC_PER_SEC };
+		struct table *table = run_append_table(run, run_append(run, &heading), &def);
+
+		for (int i = 1000 * second; i < 1000 * (second + 1); i++) {
+			const struct frame *frame = stack_pool_frame(
+				pool, &(struct frame){ .name = quantity_of(i, UNIT_COUNT).text });
+
+			assert_false(table_add(
+				table,
+				(struct cell[]){ cell_stack(stack_pool_stack(pool, &frame, 1)),
+						 cell_int(i == 40000 ? 100001 : 1) }));
+		}
+		assert_false(digest_interval(&digest, run));
+		stack_pool_sweep(pool);
+	}
+	sum = run_table(run, "test", "stacks");
+	assert_in_range(sum->nr_rows, 16000, 17000);
+	assert_int_equal(table_total(sum, 1), 164000);
+	assert_string_equal(sum->rows[0][0].stack->frames[0]->name, "40000");
+	run_free(run);
+	stack_pool_free(pool);
+}
+
 static void write_run(const struct format *format, FILE *file, const struct run *run)
 {
 	struct sink sink = { .file = file };
@@ -152,6 +247,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_merging_gives_the_figures_of_the_whole_range),
 		cmocka_unit_test(test_an_interval_belongs_where_its_middle_is),
+		cmocka_unit_test(test_a_digest_keeps_the_totals_in_few_reports),
+		cmocka_unit_test(test_a_digest_drops_the_rows_that_it_is_told_to),
+		cmocka_unit_test(test_a_digest_pools_the_lightest_of_ever_new_stacks),
 		cmocka_unit_test(test_a_recording_keeps_every_view),
 	};
 

@@ -83,7 +83,7 @@ static void write_interval(struct writer *writer, struct stack_pool *pool, long 
 						  cell_stack(numbered(pool, number)) });
 	}
 	assert_int_equal(writer_add(writer, &(struct report){ "test", 1, 1, &(struct counts){},
-							      &table, .nr_tables = 1 }),
+							      .tables = &table, .nr_tables = 1 }),
 			 0);
 	assert_int_equal(writer_commit(writer), 0);
 	table_free(table);
@@ -95,7 +95,7 @@ static void a_recording_outlives_its_stacks(void **state)
 {
 	struct stack_pool *pool = stack_pool_new();
 	FILE *file = tmpfile();
-	struct writer *writer = writer_new(file, WRITER_WHOLE);
+	struct writer *writer = writer_new(file, WRITER_HEAD);
 	struct problem problem;
 	struct run *run;
 	char path[32];

@@ -10,9 +10,9 @@
 
 #include <cmocka.h>
 
-#include "stack/demangle.h"
-#include "stack/jit_symbols.h"
-#include "stack/symtab.h"
+#include "stack/elf/symtab.h"
+#include "stack/names/demangle.h"
+#include "stack/runtime/perf_map.h"
 #include "util.h"
 
 static void add(struct symtab *symtab, uint64_t start, uint64_t size, enum symbol_rank rank,

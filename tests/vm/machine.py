@@ -23,21 +23,25 @@ MACHINES = {
     "arm64": ("qemu-system-aarch64 -machine virt,gic-version=3", "neoverse-n1",
               "console=ttyAMA0"),
 }
-# With -no-reboot, an oops ends the guest. The rest shortens the boot.
-CMDLINE = "oops=panic panic=-1 loglevel=3 mitigations=off cryptomgr.notests init_on_alloc=0"
+# With -no-reboot, an oops ends the guest. The log must hold a whole run. The rest is for speed.
+CMDLINE = ("oops=panic panic=-1 log_buf_len=2M loglevel=3 mitigations=off cryptomgr.notests "
+           "init_on_alloc=0")
 
 
 def fetch(*what: str) -> Path:
     return Path(subprocess.check_output([HERE / "fetch", *what], text=True).strip())
 
 
-def make_payload(build: Path, work: Path) -> Path:
+def make_payload(guest: Guest, build: Path, work: Path) -> Path:
     """A disk with the tests, the workloads and the static binary, laid out as in the tree."""
     tree, image = work / "payload", work / "payload.img"
     shutil.copytree(TOP / "tests", tree / "tests")
     shutil.copytree(build / "tests/workloads", tree / "build/tests/workloads", symlinks=True)
     (tree / "build/bin").mkdir()
     shutil.copy(build / "static/asp", tree / "build/bin")
+    for peer in guest.peers:
+        (tree / "build/peers").mkdir(exist_ok=True)
+        shutil.copy(peer, tree / "build/peers")
     for line in (TOP / "user/collect/registry.def").read_text().splitlines():
         if line.startswith("COLLECTOR("):
             (tree / "build/bin" / f"asp-{line[len('COLLECTOR('):-1]}").symlink_to("asp")
@@ -92,7 +96,7 @@ def boot_pytest(guest: Guest, build: Path, work: Path, arguments: list[str]) -> 
     modules = {f"boot/{path.name}": path for path in (kernel / "boot").iterdir()}
     initramfs = make_initramfs(guest, work, {"init": HERE / "init", "job": job, **modules})
     return boot(guest, initramfs, [fetch("root", guest.arch) / "root.img", kernel / "modules.img",
-                                   make_payload(build, work), spare])
+                                   make_payload(guest, build, work), spare])
 
 
 def boot_bare(guest: Guest, build: Path, work: Path) -> Iterator[str]:

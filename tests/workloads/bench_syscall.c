@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Reads a byte from /dev/zero and writes it back. An operation is one system call. */
+/*
+ * Reads a byte from /dev/zero and writes it back, or only reads one from the file in its argument.
+ * An operation is one system call.
+ */
 #include <err.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -8,15 +11,26 @@
 
 #define BATCH 32
 
-static int zero;
+static int fd;
 
 static unsigned int with_calls(void)
 {
 	char byte;
 
 	for (int i = 0; i < BATCH; i++) {
-		if (read(zero, &byte, 1) != 1 || write(zero, &byte, 1) != 1)
+		if (read(fd, &byte, 1) != 1 || write(fd, &byte, 1) != 1)
 			err(1, "/dev/zero");
+	}
+	return 2 * BATCH;
+}
+
+static unsigned int with_reads(void)
+{
+	char byte;
+
+	for (int i = 0; i < 2 * BATCH; i++) {
+		if (pread(fd, &byte, 1, 0) != 1)
+			err(1, "pread");
 	}
 	return 2 * BATCH;
 }
@@ -29,11 +43,11 @@ static unsigned int without_calls(void)
 	return 2 * BATCH;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
-	zero = open("/dev/zero", O_RDWR);
-	if (zero < 0)
-		err(1, "/dev/zero");
-	slices_serve(with_calls, without_calls);
+	fd = argc > 1 ? open(argv[1], O_RDONLY) : open("/dev/zero", O_RDWR);
+	if (fd < 0)
+		err(1, "open");
+	slices_serve(argc > 1 ? with_reads : with_calls, without_calls);
 	return 0;
 }

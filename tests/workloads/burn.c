@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: MIT
 /*
  * Spends CPU time in known places. It prints "ready", waits for a line, does the work, prints
- * "done" with the nanoseconds of CPU time and of wall time that took, and waits for end of file.
+ * "done" with four figures, and waits for end of file. They are the nanoseconds of CPU time, of
+ * wall time and of stalls, and the number of times that it left its CPU.
  *
  *   burn split MS     MS of CPU time: three parts under major_part(), one under minor_part()
  *   burn spin N       N turns of spin(), with no system call
  *   burn doze MS      turns of 10 ms under major_part() and 20 ms asleep under doze()
  *   burn kernel MS    reads /dev/zero
  *   burn faults N     touches N new pages: three parts in touch_major(), one in touch_minor()
- *   burn storm N      N processes, one after another, that exec this file as "burn brief"
+ *   burn burst N      N processes, one after another, that exec this file as "burn brief"
  *   burn brief MS     MS under brief_life(), at once and in silence
  */
 #include <fcntl.h>
@@ -17,6 +18,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -25,10 +27,29 @@
 #include "frames.h"
 
 #define MSEC 1000000LL
+/* No step between two looks at the clock takes this long, unless the CPU itself stands still. */
+#define STEP_MAX_NS (4 * MSEC)
+
+/* An emulated CPU that is not being run is still charged to its thread, but takes no samples. */
+static int64_t stalled_ns;
 
 static int64_t cpu_time(void)
 {
-	return read_clock(CLOCK_THREAD_CPUTIME_ID);
+	static int64_t previous;
+	int64_t now = read_clock(CLOCK_THREAD_CPUTIME_ID);
+
+	if (previous && now - previous > STEP_MAX_NS)
+		stalled_ns += now - previous - STEP_MAX_NS;
+	previous = now;
+	return now;
+}
+
+static long context_switches(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_THREAD, &usage);
+	return usage.ru_nvcsw + usage.ru_nivcsw;
 }
 
 static KEEP void spin(long turns)
@@ -51,7 +72,7 @@ static KEEP void minor_part(void)
 
 static KEEP void split(long ms)
 {
-	for (int64_t end = cpu_time() + ms * MSEC; cpu_time() < end;) {
+	for (int64_t end = cpu_time() + ms * MSEC; cpu_time() < end + stalled_ns;) {
 		major_part();
 		minor_part();
 	}
@@ -113,7 +134,7 @@ static KEEP void brief_life(long ms)
 		spin(100000);
 }
 
-static KEEP void storm(long count)
+static KEEP void burst(long count)
 {
 	while (count--) {
 		if (!fork())
@@ -127,7 +148,7 @@ static const struct {
 	void (*run)(long amount);
 } modes[] = {
 	{ "split", split },        { "doze", work_and_doze }, { "kernel", read_zeros },
-	{ "faults", touch_pages }, { "storm", storm },        { "spin", spin },
+	{ "faults", touch_pages }, { "burst", burst },        { "spin", spin },
 };
 
 int main(int argc, char **argv)
@@ -141,16 +162,22 @@ int main(int argc, char **argv)
 	setlinebuf(stdout);
 	for (size_t i = 0; i < sizeof(modes) / sizeof(modes[0]); i++) {
 		int64_t cpu_ns, wall_ns;
+		long switches;
 
 		if (strcmp(argv[1], modes[i].name) != 0)
 			continue;
+		/* So that its code, which memory reclaim may drop, adds no faults to the count. */
+		if (modes[i].run == touch_pages)
+			mlockall(MCL_CURRENT);
 		puts("ready");
 		getchar();
+		switches = context_switches();
 		cpu_ns = cpu_time();
 		wall_ns = read_clock(CLOCK_MONOTONIC);
 		modes[i].run(atol(argv[2]));
-		printf("done %ld %ld\n", cpu_time() - cpu_ns,
-		       read_clock(CLOCK_MONOTONIC) - wall_ns);
+		cpu_ns = cpu_time() - cpu_ns;
+		printf("done %ld %ld %ld %ld\n", cpu_ns, read_clock(CLOCK_MONOTONIC) - wall_ns,
+		       stalled_ns, context_switches() - switches);
 		while (getchar() != EOF)
 			;
 		return 0;

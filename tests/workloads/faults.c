@@ -70,6 +70,74 @@ static KEEP void leak(void)
 	usleep(40000);
 }
 
+static KEEP void use_buffer(void)
+{
+	void *buffer = mmap(NULL, MIB, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+
+	munmap(buffer, MIB);
+}
+
+/* The buffer is small, so that catching it in use does not upset the trend. */
+static void leak_behind_buffer(void)
+{
+	for (int i = 0; i < 8; i++)
+		use_buffer();
+	leak();
+}
+
+static KEEP void build_tree(void)
+{
+	void *volatile nodes[1000];
+
+	for (size_t i = 0; i < 1000; i++)
+		nodes[i] = malloc(16 + i);
+	for (size_t i = 0; i < 1000; i++)
+		free(nodes[i]);
+}
+
+/* It allocates too, but that is not where its time goes. */
+static void crunch_and_build(void)
+{
+	for (int i = 0; i < 4; i++)
+		crunch();
+	build_tree();
+}
+
+static void touch_slowly(int flags, int fd)
+{
+	char *heap = mmap(NULL, 1024L * MIB, PROT_READ | PROT_WRITE, flags, fd, 0);
+
+	if (heap == MAP_FAILED)
+		err(1, "mmap");
+	for (long at = 0; at < 1024L * MIB; at += MIB) {
+		for (long page = 0; page < MIB; page += BLOCK) {
+			if (fd < 0)
+				heap[at + page] = 1;
+			else
+				(void)((volatile char *)heap)[at + page];
+		}
+		usleep(40000);
+	}
+	pause();
+}
+
+/* No faults: their resident memory grows as fast as that of leak(). */
+static void touch_shared_memory(void)
+{
+	touch_slowly(MAP_SHARED | MAP_ANONYMOUS, -1);
+}
+
+static void touch_file(void)
+{
+	touch_slowly(MAP_PRIVATE, open(path, O_RDONLY));
+}
+
+static void warm_up(void)
+{
+	touch_slowly(MAP_PRIVATE | MAP_ANONYMOUS, -1);
+}
+
 static KEEP void read_blocks(void)
 {
 	static char block[BLOCK] __attribute__((aligned(BLOCK)));
@@ -111,9 +179,21 @@ static const struct {
 	const char *name;
 	void (*step)(void);
 } faults[] = {
-	{ "spinner", crunch },  { "zeros", read_zeros },          { "ledger", share_ledger },
-	{ "leaker", leak },     { "reader", read_blocks },        { "scanner", scan_mapping },
-	{ "visitor", look_up }, { "hoarder", hoard_descriptors }, { "bystander", potter },
+	{ "spinner", crunch },
+	{ "zeros", read_zeros },
+	{ "ledger", share_ledger },
+	{ "leaker", leak },
+	{ "reader", read_blocks },
+	{ "scanner", scan_mapping },
+	{ "visitor", look_up },
+	{ "hoarder", hoard_descriptors },
+	{ "bystander", potter },
+	{ "sharer", touch_shared_memory },
+	{ "mapper", touch_file },
+	{ "warming", warm_up },
+	{ "builder", build_tree },
+	{ "thinker", crunch_and_build },
+	{ "masked", leak_behind_buffer },
 };
 
 int main(int argc, char **argv)

@@ -34,6 +34,11 @@ $(W)/stack_once-mini: $(W)/stack_once $(W)/stack_once-split
 
 $(W)/stack_shapes: WORKLOAD_FLAGS += -Wl,-z,lazy
 
+WORKLOADS += $(W)/stack_moved-aligned
+$(W)/stack_moved-aligned: WORKLOAD_FLAGS += -fno-pie -no-pie -Wl,-z,max-page-size=0x200000,-z,separate-code
+$(W)/stack_moved-aligned: tests/workloads/stack_moved.c
+	$(build-workload)
+
 ifeq ($(CC_ARCH),arm64)
 WORKLOADS += $(W)/stack_shapes-pauth
 $(W)/stack_shapes-pauth: WORKLOAD_FLAGS += -mbranch-protection=standard

@@ -2,7 +2,8 @@
 /*
  * "stress_load MODE COUNT SECONDS [DISK]" prints "ready". For each line that it gets, it spreads
  * COUNT steps over SECONDS, and prints "done" with its own account of them. Every step makes one
- * getppid() and one direct read of DISK. Few of its threads are ever runnable at once.
+ * getppid() and one direct read of DISK, and the first process allocates one block for it. Few of
+ * its threads are ever runnable at once.
  */
 #include <arpa/inet.h>
 #include <err.h>
@@ -56,6 +57,13 @@ static void step(void)
 	MUST(pread(DISK_FD, block, sizeof(block), 0));
 }
 
+KEEP static void take_block(void)
+{
+	void *volatile block = malloc(1000);
+
+	free(block);
+}
+
 static void await_turn(int64_t start_ns, long turn)
 {
 	int64_t early_ns = start_ns + span_ns / count * turn - read_clock(CLOCK_MONOTONIC);
@@ -75,6 +83,7 @@ KEEP static void *answer_calls(void *call)
 	for (;;) {
 		sem_post(&answered);
 		sem_wait(call);
+		take_block();
 		step();
 	}
 	return NULL;
@@ -160,6 +169,7 @@ static void execs_run(void)
 			snprintf(born, sizeof(born), "%ld", be_born());
 			MUST(execl("/proc/self/exe", "stress_load", born, NULL));
 		}
+		take_block();
 		alive++;
 	}
 	while (wait(NULL) > 0)
@@ -171,6 +181,7 @@ static void at_path_end(void)
 	for (int64_t end = read_clock(CLOCK_MONOTONIC) + 100 * USEC;
 	     read_clock(CLOCK_MONOTONIC) < end;)
 		;
+	take_block();
 	UNTIL_SLEPT(usleep(20));
 }
 
@@ -224,6 +235,7 @@ static void be_server(int *fds, int cue)
 		MUST(write(cue, "", 1));
 		MUST(read(cue, &byte, 1));
 		MUST(setsockopt(fds[i], SOL_SOCKET, SO_DETACH_FILTER, &(int){ 0 }, sizeof(int)));
+		take_block();
 		step();
 	}
 	for (long i = 0; i < count; i++) {
@@ -241,6 +253,9 @@ static void connections_run(void)
 		int64_t born = be_born();
 
 		be_clients(fds, cues[0]);
+		/* Left to exit(), this would take CPU time after the thread's traced life. */
+		for (long i = 0; i < count; i++)
+			close(fds[i]);
 		leave(born);
 	}
 	be_server(fds, cues[1]);

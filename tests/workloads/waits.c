@@ -4,6 +4,7 @@
  * what it has measured itself, and stays until its input ends.
  */
 #include <pthread.h>
+#include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -131,7 +132,7 @@ KEEP static void *doze(void *unused)
 	return NULL;
 }
 
-static void crowd(long count)
+static void dozers(long count)
 {
 	while (count--)
 		spawn(doze, NULL);
@@ -223,6 +224,22 @@ static void bursts(long count)
 	puts("done");
 }
 
+/* Sleeps on each CPU in turn. */
+static void hops(long count)
+{
+	long nr_cpus = sysconf(_SC_NPROCESSORS_ONLN);
+	cpu_set_t cpus;
+
+	begin();
+	for (long i = 0; i < count; i++) {
+		CPU_ZERO(&cpus);
+		CPU_SET(i % nr_cpus, &cpus);
+		sched_setaffinity(0, sizeof(cpus), &cpus);
+		UNTIL_SLEPT(nap(MSEC / 10));
+	}
+	puts("done");
+}
+
 /* The parent of a vfork() waits uninterruptibly, as for a disk. */
 KEEP static void wait_uninterruptibly(long ns)
 {
@@ -263,9 +280,10 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(long count);
 	} modes[] = {
-		{ "mixed", mixed },       { "paths", paths },   { "crowd", crowd },
+		{ "mixed", mixed },       { "paths", paths },   { "dozers", dozers },
 		{ "deadlock", deadlock }, { "rally", rally },   { "slow-rally", slow_rally },
 		{ "bursts", bursts },     { "states", states }, { "spin", spin },
+		{ "hops", hops },
 	};
 
 	setlinebuf(stdout);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The commands that are not a single collector. Each has a line in commands.def. */
+/* The commands: one for each collector, and one for each line of commands.def. */
 #pragma once
 
 #include "cli/options.h"
@@ -19,3 +19,9 @@ struct command {
 extern const struct command *const commands[];
 
 const struct command *command_by_name(const char *name);
+
+/* The command of one collector, such as asp-runqlat. Returns the exit status. */
+int trace_main(const struct collector *collector, int argc, char **argv);
+
+/* The line that scripts wait for: every probe is live. */
+void trace_announce(const char *subject, const struct run_opts *opts);

@@ -4,7 +4,9 @@
 #include <errno.h>
 #include <sys/param.h>
 
-#include "cli/message.h"
+#include "cli/output.h"
+
+#define SCREEN_WIDTH 80
 
 /* When text shows several collectors, each gets a few rows. */
 static const size_t brief_rows[VIEW_NONE + 1] = {
@@ -113,11 +115,51 @@ static int write_steps(struct output *output, const struct run *run, uint64_t st
 
 int replay(struct output *output, const struct run *run, uint64_t interval_ns)
 {
+	output->at_once = true;
 	if (output->format->needs_stacks)
 		mention_other_stacks(output, run, replay_stack_source(run));
 	if (interval_ns)
 		return write_steps(output, run, interval_ns);
-	if (output->format->whole_run)
+	/* Merging a single report would only copy it. */
+	if (output->format->whole_run || run_is_timeless(run))
 		return write_intervals(output, run);
 	return write_range(output, run, 0, UINT64_MAX);
+}
+
+static int write_triage(struct output *output, const struct run *run,
+			const struct triage_opts *opts)
+{
+	size_t width = output->sink.width;
+	struct run *result;
+	int err;
+
+	result = output->format == &text_format ? triage_screen(run, opts) : triage_run(run, opts);
+	if (!result)
+		return output_fail(output, -ENOMEM);
+	/* Metrics get summed, and the collectors that follow have their own losses. */
+	if (output->format == &prom_format && output->sink.headings)
+		counts_clear((struct counts *)result->reports->lost);
+	/* This is prose, so it is wrapped even in a file. */
+	output->sink.width = MIN(width ?: SCREEN_WIDTH, SCREEN_WIDTH);
+	err = output_write(output, result->reports);
+	output->sink.width = width;
+	run_free(result);
+	return err;
+}
+
+int findings_write(struct output *output, const struct run *run, const struct triage_opts *opts)
+{
+	struct triage_opts all = opts ? *opts : (struct triage_opts){};
+	struct spikes *spikes;
+	int err;
+
+	if (output->format == &recording_format)
+		return 0;
+	if (all.spikes)
+		return write_triage(output, run, &all);
+	all.spikes = spikes = spikes_new();
+	err = spikes ? spikes_judge(spikes, run) : -ENOMEM;
+	err = err ? output_fail(output, err) : write_triage(output, run, &all);
+	spikes_free(spikes);
+	return err;
 }

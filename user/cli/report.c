@@ -1,18 +1,20 @@
 // SPDX-License-Identifier: MIT
-/* asp-report: replays one recording or folded file, or compares two. */
+/* asp-report: replays one recording or profile, or compares two. */
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "analyze/compare/compare.h"
 #include "analyze/quality.h"
 #include "analyze/triage/triage.h"
+#include "cli/collector_set.h"
 #include "cli/command.h"
-#include "cli/findings.h"
-#include "cli/message.h"
+#include "cli/options.h"
+#include "cli/output.h"
 #include "cli/replay.h"
-#include "cli/survey.h"
 #include "model/units.h"
+#include "recording/import/import.h"
 #include "recording/load.h"
 
 #define MAX_FILES 2
@@ -36,13 +38,62 @@ static bool is_same_file(const char *a, const char *b)
 	       x.st_ino == y.st_ino && S_ISREG(x.st_mode);
 }
 
+/* "10:16:36.5 UTC", or with the date before it, as a page or JSON has them. */
+static bool parse_utc(const char *text, struct moment *moment)
+{
+	struct tm date = {}, clock = {};
+	const char *rest = strptime(text, "%F", &date);
+	char *zone;
+
+	moment->base = rest ? SINCE_1970 : SINCE_MIDNIGHT;
+	if (rest && (date.tm_year < 70 || date.tm_year > 300))
+		return false;
+	moment->ns = rest ? timegm(&date) * NSEC_PER_SEC : 0;
+	zone = strptime(rest ? rest + (*rest == 'T') : text, "%T", &clock);
+	if (!zone)
+		return false;
+	moment->ns += (clock.tm_hour * 3600 + clock.tm_min * 60 + clock.tm_sec) * NSEC_PER_SEC;
+	if (*zone == '.' && !strpbrk(zone, "eE"))
+		moment->ns += llround(strtod(zone, &zone) * NSEC_PER_SEC);
+	return list_has("Z,UTC, UTC", zone);
+}
+
+/* Text has local times and a page has UTC, so a time of day must say which it is. */
+static const char *parse_moment(const char *arg, void *field)
+{
+	struct moment *moment = field;
+
+	*moment = (struct moment){};
+	if (number_parse_duration(arg, NSEC_PER_SEC, &moment->ns) || parse_utc(arg, moment))
+		return NULL;
+	return "seconds, a time such as 1.5s or '16m 36s', or one of day such as '10:16:36 UTC'";
+}
+
+static const char *parse_end(const char *arg, void *field)
+{
+	return parse_moment(arg, field)
+		       ?: (moment_is_given(*(struct moment *)field) ? NULL : "more than 0");
+}
+
+static bool is_stray_time(const char *path)
+{
+	uint64_t ns;
+
+	return path && access(path, F_OK) &&
+	       (list_has("s,UTC", path) || number_parse_duration(path, 0, &ns));
+}
+
 static const char *find_misuse(const struct reporter *reporter)
 {
 	const char *output = reporter->opts.output.path;
+	struct moment from = reporter->part.from, to = reporter->part.to;
 
 	if (!reporter->paths[0])
-		return "give a recording or a folded file, or two to compare";
-	if (reporter->part.to_ns && reporter->part.from_ns >= reporter->part.to_ns)
+		return "give a recording or a profile, or two to compare";
+	if (load_opts_have_range(&reporter->part) &&
+	    (is_stray_time(reporter->paths[0]) || is_stray_time(reporter->paths[1])))
+		return "put a time that has a space in quotes: --from '16m 36s'";
+	if (to.ns && from.base == to.base && to.base != SINCE_MIDNIGHT && from.ns >= to.ns)
 		return "--from must be earlier than --to";
 	if (is_same_file(output, reporter->paths[0]) || is_same_file(output, reporter->paths[1]))
 		return "-o names a file that is being read; give it another";
@@ -59,6 +110,16 @@ static void mention_gaps(const struct reporter *reporter, const char *path, cons
 		message(reporter->program, "%s was cut short; this is %s of it", path, length.text);
 }
 
+static void mention_stack_hints(const struct reporter *reporter, const struct run *run)
+{
+	for (size_t row = 0; replay_stack_source(run) && row < run->notes->nr_rows; row++) {
+		const struct cell *note = run->notes->rows[row];
+
+		if (note_is_on_stacks(note) && note[NOTE_TEXT].text)
+			message(reporter->program, "%s", note[NOTE_TEXT].text);
+	}
+}
+
 static int load(struct reporter *reporter)
 {
 	struct problem problem;
@@ -72,6 +133,7 @@ static int load(struct reporter *reporter)
 			message(reporter->program, "%s: %s", reporter->paths[i], problem.text);
 			return EXIT_FAILURE;
 		}
+		reporter->runs[i]->path = reporter->paths[i];
 		mention_gaps(reporter, reporter->paths[i], reporter->runs[i]);
 	}
 	return EXIT_SUCCESS;
@@ -82,7 +144,8 @@ static bool wants_overview(const struct reporter *reporter)
 {
 	const struct format *format = reporter->output.format;
 
-	if (!reporter->runs[0]->host->nr_rows || format->needs_stacks)
+	if (!reporter->runs[0]->host->nr_rows || format->needs_stacks ||
+	    import_layout(reporter->runs[0]->reports->command))
 		return false;
 	return format->whole_run || !*reporter->only.words;
 }
@@ -97,6 +160,10 @@ static int show_one(struct reporter *reporter)
 		reporter->output.sink.headings = true;
 		err = findings_write(&reporter->output, run, NULL)
 			      ?: output_write(&reporter->output, &about);
+	} else {
+		mention_stack_hints(reporter, run);
+		if (reporter->output.format->whole_run && run_fact(run, FACT_ORIGIN))
+			err = output_write(&reporter->output, &about);
 	}
 	return err ?: replay(&reporter->output, run, reporter->opts.interval_ns);
 }
@@ -127,25 +194,75 @@ static bool have_a_collector_in_common(const struct run *a, const struct run *b)
 	return false;
 }
 
+/* The stacks of another tool's file; NULL for a recording of asp's. */
+static const struct table *imported_stacks(const struct run *run)
+{
+	const struct table *stacks = report_table(run->reports, "stacks");
+
+	return import_layout(run->reports->command) && stacks && stacks->view == VIEW_STACKS
+		       ? stacks
+		       : NULL;
+}
+
+/* What they are weighed in: perf's event without its modifiers, or else the column. */
+static struct quantity sample_type_of(const struct run *run)
+{
+	const struct table *sampling = report_table(run->reports, "sampling");
+	const struct table *stacks = imported_stacks(run);
+	const char *event = sampling && sampling->nr_rows ? table_text(sampling, 0, "event") : NULL;
+	const char *name = event ?: stacks->columns[table_sort_column(stacks)].name;
+	const char *modifiers = strrchr(name, ':');
+	struct quantity type;
+
+	if (modifiers && modifiers[1 + strspn(modifiers + 1, "ukhpPGHSDIWe")])
+		modifiers = NULL;
+	snprintf(type.text, sizeof(type.text), "%.*s",
+		 modifiers ? (int)(modifiers - name) : INT_MAX, name);
+	return type;
+}
+
+static const char *find_mismatch(struct run *const *runs)
+{
+	const struct table *first = imported_stacks(runs[0]), *second = imported_stacks(runs[1]);
+	bool are_alike = have_a_collector_in_common(runs[0], runs[1]);
+
+	if (!first && !second)
+		return are_alike ? NULL
+				 : "the recordings have no collector in common; record both alike";
+	if ((first && table_column(first, "before") >= 0) ||
+	    (second && table_column(second, "before") >= 0))
+		return "one file has two weights, and is a comparison already; give it alone";
+	if (are_alike && run_is_timeless(runs[0]) == run_is_timeless(runs[1]))
+		return NULL;
+	if (run_next(runs[0], FOLDED_COMMAND, NULL) || run_next(runs[1], FOLDED_COMMAND, NULL))
+		return "one file is folded stacks; fold the other with asp-report FILE -o FILE.folded";
+	return "the files are of different kinds; fold each with asp-report FILE -o FILE.folded";
+}
+
 static int check_comparable(const struct reporter *reporter)
 {
 	struct run *const *runs = reporter->runs;
-	bool folded;
+	const char *mismatch = runs[1] ? find_mismatch(runs) : NULL;
 
-	if (!runs[1] || have_a_collector_in_common(runs[0], runs[1]))
+	if (mismatch) {
+		message(reporter->program, "%s", mismatch);
+		return EXIT_FAILURE;
+	}
+	if (!runs[1] || !imported_stacks(runs[0]) || !imported_stacks(runs[1]) ||
+	    !strcmp(sample_type_of(runs[0]).text, sample_type_of(runs[1]).text))
 		return EXIT_SUCCESS;
-	folded = run_next(runs[0], FOLDED_COMMAND, NULL) || run_next(runs[1], FOLDED_COMMAND, NULL);
-	message(reporter->program, "%s",
-		folded ? "one file is folded stacks; fold the other with asp-report FILE -o FILE.folded"
-		       : "the recordings have no collector in common; record both alike");
+	message(reporter->program, "one file has %s and the other %s; choose with --sample-type",
+		sample_type_of(runs[0]).text, sample_type_of(runs[1]).text);
 	return EXIT_FAILURE;
 }
 
-/* Folded files are compared as shares of their totals. */
+/* Files without times are compared as shares of their totals. */
 static int check_totals(const struct reporter *reporter)
 {
 	for (size_t i = 0; reporter->runs[1] && i < MAX_FILES; i++) {
-		const struct table *stacks = run_table(reporter->runs[i], FOLDED_COMMAND, "stacks");
+		const struct table *stacks = run_is_timeless(reporter->runs[i])
+						     ? imported_stacks(reporter->runs[i])
+						     : NULL;
 		int weight = stacks ? table_sort_column(stacks) : -1;
 
 		if (weight < 0 || table_total(stacks, weight) > 0)
@@ -160,9 +277,9 @@ static int check_totals(const struct reporter *reporter)
 
 static int check_interval(const struct reporter *reporter)
 {
-	if (!reporter->opts.interval_ns || !run_next(reporter->runs[0], FOLDED_COMMAND, NULL))
+	if (!reporter->opts.interval_ns || !run_is_timeless(reporter->runs[0]))
 		return EXIT_SUCCESS;
-	message(reporter->program, "%s: folded stacks have no times; leave out --interval",
+	message(reporter->program, "%s: its stacks have no times; leave out --interval",
 		reporter->paths[0]);
 	return EXIT_FAILURE;
 }
@@ -184,7 +301,7 @@ static int run(struct reporter *reporter)
 	if (!output->format && !(output->path && format_by_ending(output->path)))
 		output->format = text_format.name;
 	status = output_open(&reporter->output, reporter->program, output,
-			     replay_stack_source(reporter->runs[0]));
+			     replay_stack_source(reporter->runs[0]) ? OUTPUT_STACKS : 0);
 	if (status)
 		return status;
 	if (reporter->runs[1])
@@ -211,9 +328,9 @@ static int report_main(const struct usage *usage, int argc, char **argv)
 #define FIELD(type, field) OWN_FIELD(type, struct reporter, field)
 
 static const struct option_def options[] = {
-	{ "from", .arg = "TIME", FIELD(OPTION_DURATION, part.from_ns),
-	  .doc = "Begin this far into the recording: 10, 1.5s, 2m" },
-	{ "to", .arg = "TIME", FIELD(OPTION_DURATION, part.to_ns), .min = 1,
+	{ "from", .arg = "TIME", FIELD(OPTION_CUSTOM, part.from), .parse = parse_moment,
+	  .doc = "Begin this far into the recording: 1.5, '2m 30s'" },
+	{ "to", .arg = "TIME", FIELD(OPTION_CUSTOM, part.to), .parse = parse_end,
 	  .doc = "End this far into the recording" },
 	{ "interval", .arg = "TIME", INTERVAL_FIELD,
 	  .doc = "A report for every TIME, not one for the whole" },
@@ -221,6 +338,8 @@ static const struct option_def options[] = {
 	  .doc = "Just these collectors; a single one is shown in full" },
 	{ "skip", .arg = "LIST", FIELD(OPTION_WORDS, skip), .words = collector_names,
 	  .doc = "Leave out these collectors" },
+	{ "sample-type", .arg = "NAME", FIELD(OPTION_TEXT, part.sample_type),
+	  .doc = "Which of a profile's sample types or events" },
 	{ OPTION_MILLISECONDS },
 	{},
 };
@@ -234,14 +353,14 @@ static const struct option_def operands[] = {
 const struct command report_command = {
 	.name = "report",
 	.usage = {
-		.summary = "Show a recording or folded stacks, or compare two",
+		.summary = "Show a recording or another tool's profile, or compare two",
 		.examples = "  asp-report run.asp                      findings, then each collector\n"
 			    "  asp-report run.asp -o report.html       one page, to open anywhere\n"
 			    "  asp-report run.asp --only runqlat --from 20 --to 25\n"
 			    "  asp-report run.asp --only offcpu -o waits.folded\n"
 			    "  asp-report before.asp after.asp         what moved, and in which code\n"
 			    "  asp-report old.folded new.folded -o diff.html",
-		.flags = TAKES_STACKS,
+		.flags = TAKES_STACKS | TRACES_THREADS,
 		.options = options,
 		.without = "duration,interval,verbose,pmu,stack-bytes,max-depth,budget,exact,"
 			   "stack-storage-size",

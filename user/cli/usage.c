@@ -37,7 +37,8 @@ static void add_words(struct usage_option *option, const char *words)
 static void add_formats(const struct usage *usage, struct usage_option *option)
 {
 	for (const struct format *const *format = formats; *format; format++) {
-		if (!(*format)->needs_stacks || usage->flags & TAKES_STACKS)
+		if ((!(*format)->needs_stacks || usage->flags & TAKES_STACKS) &&
+		    (!(*format)->needs_threads || usage->flags & TRACES_THREADS))
 			add_words(option, (*format)->name);
 	}
 }
@@ -109,7 +110,8 @@ void usage_list_options(const struct usage *usage, struct usage_options *options
 			add_option(usage, options, def);
 	}
 	for (const struct option_group *group = shared_option_groups; group->title; group++) {
-		const char *title = group->title;
+		bool is_required = group->needs == TAKES_TARGET && usage->flags & NEEDS_TARGET;
+		const char *title = is_required ? "Target (required):" : group->title;
 
 		for (def = group->options; def->name; def++) {
 			struct usage_option *option;

@@ -8,7 +8,7 @@
 /* Aim below the cap: the rate follows the load one review late. */
 #define HEADROOM 0.7
 #define REPAYMENT_NS (2.0 * NSEC_PER_SEC)
-/* Once for each poll, so that a review covers the same time as a spender's count. */
+/* Once for each poll, so that a review covers the same time as a user's count. */
 #define MIN_REVIEW_NS (90 * NSEC_PER_MSEC)
 #define FIRST_STACK_COST_NS (50.0 * NSEC_PER_USEC)
 #define MAX_COST_GROWTH 1.5
@@ -49,13 +49,13 @@ void budget_review(struct budget *budget, struct spending now)
 	budget->reviews++;
 }
 
-double budget_slowdown(const struct budget *budget, struct spender *spender)
+double budget_slowdown(const struct budget *budget, struct budget_user *user)
 {
 	/* One that keeps within its part does not give way to another's flood. */
-	double demand = fmin(budget->stacks_taken, (double)spender->nr_stacks / FAIR_PART);
+	double demand = fmin(budget->stacks_taken, (double)user->nr_stacks / FAIR_PART);
 
-	if (spender->reviews == budget->reviews)
+	if (user->reviews == budget->reviews)
 		return 1;
-	*spender = (struct spender){ .reviews = budget->reviews };
+	*user = (struct budget_user){ .reviews = budget->reviews };
 	return clamp(demand / budget->stacks_allowed, MIN_SLOWDOWN, MAX_SLOWDOWN);
 }

@@ -25,12 +25,12 @@ struct budget {
 };
 
 /* One of the collectors that take stacks. Start with a zeroed one. */
-struct spender {
+struct budget_user {
 	uint64_t reviews;   /* that it has acted on */
 	uint64_t nr_stacks; /* since then, which it counts */
 };
 
 void budget_init(struct budget *budget, double share, struct spending now);
 void budget_review(struct budget *budget, struct spending now);
-/* The factor by which @spender's gap between stacks should grow, or shrink. 1 between reviews. */
-double budget_slowdown(const struct budget *budget, struct spender *spender);
+/* The factor by which @user's gap between stacks should grow, or shrink. 1 between reviews. */
+double budget_slowdown(const struct budget *budget, struct budget_user *user);

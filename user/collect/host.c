@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: MIT
-#include "collect/host.h"
-
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "collect/run.h"
 #include "model/units.h"
+#include "sys/helper.h"
 #include "sys/sysfs.h"
 
 #define CPU "/sys/devices/system/cpu/"
@@ -126,6 +126,7 @@ static int add_system(struct run *run)
 		{ "memory", "page_size", page_size.text },
 		{ "run", "asp", ASP_VERSION },
 		{ "run", FACT_ASP_PID, pid },
+		{ "run", FACT_ASP_HELPER, helper_name() },
 	};
 	int err = 0;
 

@@ -14,7 +14,7 @@ const char collector_names[] =
 #define COLLECTOR(name) #name ","
 #include "collect/registry.def"
 #undef COLLECTOR
-	;
+	"growth,containers,";
 
 const struct collector *collector_by_name(const char *name)
 {
@@ -22,5 +22,12 @@ const struct collector *collector_by_name(const char *name)
 
 	while (*collector && strcmp((*collector)->name, name) != 0)
 		collector++;
-	return *collector;
+	return strcmp(name, growth_collector.name) ? *collector : &growth_collector;
+}
+
+const struct layout *collector_layout(const char *name)
+{
+	const struct collector *collector = collector_by_name(name);
+
+	return collector ? &collector->layout : NULL;
 }

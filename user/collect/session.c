@@ -1,15 +1,14 @@
 // SPDX-License-Identifier: MIT
 /* Keeps a session's collectors and takes them through their steps. */
+#include "collect/session.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "collect/lifeline.h"
-#include "collect/pmu/pmu.h"
 #include "collect/session_private.h"
-#include "collect/signals.h"
 #include "sys/cgroup.h"
-#include "sys/descriptors.h"
+#include "sys/oom.h"
 
 struct session *session_new(const struct run_opts *opts, const struct listener *listener)
 {
@@ -50,9 +49,9 @@ void session_free(struct session *session)
 		instance_free(session, session->order[i]);
 	for (size_t i = 0; i < session->nr_instances; i++)
 		instance_free(session, &session->instances[i]);
-	signals_free(session->signals);
+	signals_stop(&session->signals);
 	child_finish(&session->child);
-	lifeline_free(session->lifeline);
+	exit_watch_free(session->exit_watch);
 	stack_pool_free(session->pool);
 	counts_clear(&session->lost);
 	counts_clear(&session->hints);
@@ -102,7 +101,8 @@ static int note_failure(struct session *session, struct instance *instance, int 
 
 	instance->err = err;
 	if (!*instance->error)
-		snprintf(instance->error, sizeof(instance->error), "%s", strerror(-err));
+		snprintf(instance->error, sizeof(instance->error), "%s",
+			 err == -ENOMEM ? OOM_MESSAGE : strerror(-err));
 	for (size_t i = 0; i < session->nr_watches; i++) {
 		if (session->watchers[i] == instance)
 			session->watches[i].fd = -1;
@@ -157,6 +157,15 @@ static int instance_open(struct session *session, struct instance *instance)
 	return err ? note_failure(session, instance, err) : 0;
 }
 
+int session_open_all(struct session *session)
+{
+	int err = 0;
+
+	for (size_t i = 0; !err && i < session->nr_instances; i++)
+		err = instance_open(session, &session->instances[i]);
+	return err;
+}
+
 int session_source(struct session *session, const struct collector *source, void *state)
 {
 	size_t i = 0;
@@ -176,38 +185,13 @@ int session_source(struct session *session, const struct collector *source, void
 	return inherit_failure(session, session->current);
 }
 
-static int add_companion(struct session *session)
+bool session_ran_out_of_memory(const struct session *session)
 {
-	int err = session_add(session, &pmu_companion, NULL);
-
-	if (err)
-		return err;
-	session->companion = &session->instances[session->nr_instances - 1];
-	session->companion->is_source = true;
-	return 0;
-}
-
-int session_open(struct session *session)
-{
-	char **command = session->opts->target.command;
-	int err = 0;
-
-	if (command) {
-		err = child_fork(&session->child, command,
-				 !output_opts_file(&session->opts->output));
-		if (err)
-			return session_fail(session, err, "cannot start %s: %s", command[0],
-					    strerror(-err));
+	for (size_t i = 0; i < session->nr_instances; i++) {
+		if (session->instances[i].err == -ENOMEM)
+			return true;
 	}
-	/* After the fork, which keeps its limits and signals, and before any other thread. */
-	descriptors_make_room();
-	err = signals_new(session->child.pid, &session->signals)
-		      ?: lifeline_new(session, &session->lifeline);
-	if (!err && session->opts->pmu)
-		err = add_companion(session);
-	for (size_t i = 0; !err && i < session->nr_instances; i++)
-		err = instance_open(session, &session->instances[i]);
-	return err;
+	return false;
 }
 
 void session_skip_window(struct session *session)
@@ -260,6 +244,11 @@ bool session_is_over(const struct session *session)
 	return session->over;
 }
 
+int session_signal_fd(const struct session *session)
+{
+	return session->signals.fd;
+}
+
 void session_note_threads(struct session *session, size_t nr_threads)
 {
 	session->nr_threads = nr_threads;
@@ -289,7 +278,8 @@ bool session_has_view(const struct session *session, enum view view)
 {
 	for (size_t i = 0; i < session->nr_instances; i++) {
 		for (size_t t = 0; t < session->instances[i].nr_tables; t++) {
-			if (session->instances[i].tables[t]->view == view)
+			if (!session->instances[i].is_source &&
+			    session->instances[i].tables[t]->view == view)
 				return true;
 		}
 	}

@@ -28,6 +28,8 @@ struct span session_span(const struct session *session);
 double session_seconds(const struct session *session);
 /* Whether the window has closed, making this read the last. */
 bool session_is_over(const struct session *session);
+/* For load: readable once the user has asked asp to stop. */
+int session_signal_fd(const struct session *session);
 /* For read: how many threads there are to sum up at the end of each interval. */
 void session_note_threads(struct session *session, size_t nr_threads);
 /* A monotonic time as a TYPE_TIME cell. */
@@ -53,6 +55,11 @@ int session_watch(struct session *session, int fd);
 int session_lost(struct session *session, const char *cause, uint64_t count);
 /* The same for a counter that only grows: what it has gained since the last call is lost. */
 int session_lost_so_far(struct session *session, const char *cause, uint64_t total);
+/* For a source that counts on behalf of others: the collector or source now being run. */
+struct instance *session_caller(const struct session *session);
+/* As session_lost(), for what is missing only from that one, and from those that use it. */
+int session_lost_by(struct session *session, struct instance *loser, const char *cause,
+		    uint64_t count);
 
 /* Gives the one line that says what failed and how to put it right. Returns @err. */
 int session_fail(struct session *session, int err, const char *fmt, ...) PRINTF_LIKE(3, 4);
@@ -60,7 +67,9 @@ int session_fail(struct session *session, int err, const char *fmt, ...) PRINTF_
 int session_misuse(struct session *session, const char *fmt, ...) PRINTF_LIKE(2, 3);
 /* Advice for the user. The same text is passed on only once. */
 void session_hint(struct session *session, const char *fmt, ...) PRINTF_LIKE(2, 3);
+/* The same for why stacks lack names or frames. There are few such texts, and all are shown. */
+void session_stack_hint(struct session *session, const char *text);
 /* Sets this collector's part of the closing line, which says how far to trust the result. */
 void session_verdict(struct session *session, const char *fmt, ...) PRINTF_LIKE(2, 3);
 /* Records which way of doing @job was chosen for this kernel, for -v and asp doctor. */
-void session_rung(struct session *session, const char *job, const char *rung);
+void session_method(struct session *session, const char *job, const char *method);

@@ -81,7 +81,7 @@ static size_t list_loaders(struct session *session, struct loader *loaders)
 		for (size_t i = 0; i < session->nr_ordered; i++) {
 			struct instance *instance = session->order[i];
 
-			if (instance->is_source != sources)
+			if (instance->is_source != sources || instance->collector->loads_last)
 				continue;
 			loaders[count++] =
 				(struct loader){ .session = session, .instance = instance };
@@ -90,6 +90,19 @@ static size_t list_loaders(struct session *session, struct loader *loaders)
 		}
 	}
 	return count;
+}
+
+static int load_last(struct session *session)
+{
+	int err = 0;
+
+	for (size_t i = 0; !err && i < session->nr_ordered; i++) {
+		struct instance *instance = session->order[i];
+
+		if (instance->collector->loads_last)
+			err = session_step(session, instance, instance->collector->load);
+	}
+	return err;
 }
 
 int session_load(struct session *session)
@@ -114,5 +127,5 @@ int session_load(struct session *session)
 			pthread_join(loaders[i].thread, NULL);
 	}
 	session->loading = NULL;
-	return loading.err;
+	return loading.err ?: load_last(session);
 }

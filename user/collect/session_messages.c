@@ -6,7 +6,7 @@
 
 #include "collect/session_private.h"
 
-/* A storm of short-lived processes must not bury the result in advice. */
+/* A burst of short-lived processes must not bury the result in advice. */
 #define MAX_HINTS 16
 
 static char *error_buffer(struct session *session)
@@ -37,24 +37,36 @@ bool session_was_misused(const struct session *session)
 	return session->misused;
 }
 
-void session_hint(struct session *session, const char *fmt, ...)
+static void give_hint(struct session *session, const char *text, bool about_stacks)
 {
+	const struct listener *listener = session->listener;
 	size_t known = session->hints.nr;
-	char text[MESSAGE_SIZE];
 
-	if (known == MAX_HINTS || !session->listener->hint)
-		return;
-	text_format_args(text, MESSAGE_SIZE, fmt);
-	if (!counts_add(&session->hints, text, 1) && session->hints.nr > known)
-		session->listener->hint(session->listener->ctx, session->hints.items[known].name);
+	if (listener->hint && !counts_add(&session->hints, text, 1) && session->hints.nr > known)
+		listener->hint(listener->ctx, session->hints.items[known].name, about_stacks);
 }
 
-void session_rung(struct session *session, const char *job, const char *rung)
+void session_hint(struct session *session, const char *fmt, ...)
+{
+	char text[MESSAGE_SIZE];
+
+	if (session->hints.nr >= MAX_HINTS)
+		return;
+	text_format_args(text, MESSAGE_SIZE, fmt);
+	give_hint(session, text, false);
+}
+
+void session_stack_hint(struct session *session, const char *text)
+{
+	give_hint(session, text, true);
+}
+
+void session_method(struct session *session, const char *job, const char *method)
 {
 	const struct listener *listener = session->listener;
 
-	if (listener->rung)
-		listener->rung(listener->ctx, session->current->collector->name, job, rung);
+	if (listener->method)
+		listener->method(listener->ctx, session->current->collector->name, job, method);
 }
 
 void session_verdict(struct session *session, const char *fmt, ...)
@@ -62,10 +74,20 @@ void session_verdict(struct session *session, const char *fmt, ...)
 	text_format_args(session->current->verdict, MESSAGE_SIZE, fmt);
 }
 
+struct instance *session_caller(const struct session *session)
+{
+	return session->current;
+}
+
+int session_lost_by(struct session *session, struct instance *loser, const char *cause,
+		    uint64_t count)
+{
+	return counts_add(&loser->lost, cause, count) ?: counts_add(&session->lost, cause, count);
+}
+
 int session_lost(struct session *session, const char *cause, uint64_t count)
 {
-	return counts_add(&session->current->lost, cause, count)
-		       ?: counts_add(&session->lost, cause, count);
+	return session_lost_by(session, session->current, cause, count);
 }
 
 int session_lost_so_far(struct session *session, const char *cause, uint64_t total)

@@ -4,8 +4,10 @@
 
 #include <poll.h>
 
-#include "collect/child.h"
 #include "collect/run.h"
+#include "collect/session.h"
+#include "collect/signals.h"
+#include "collect/target_tasks.h"
 
 #define MAX_INSTANCES 32
 #define MAX_TABLES 24
@@ -42,8 +44,8 @@ struct session {
 
 	struct stack_pool *pool;
 	struct child child;
-	struct lifeline *lifeline;
-	struct signals *signals;
+	struct exit_watch *exit_watch;
+	struct signals signals;
 	struct pollfd watches[MAX_WATCHES];
 	struct instance *watchers[MAX_WATCHES];
 	size_t nr_watches;
@@ -60,6 +62,7 @@ struct session {
 	bool misused;
 };
 
+int session_open_all(struct session *session);
 /* Runs one callback. Returns 0 if it succeeded, or if the session goes on without it. */
 int session_step(struct session *session, struct instance *instance, int (*step)(void *state));
 

@@ -14,14 +14,9 @@
 /* timeout(1) signals the process and then its group: that is one request, not two. */
 #define ECHO_NS (50 * NSEC_PER_MSEC)
 
-struct signals {
-	sigset_t set;
-	pid_t child;
-	int fd;
-	pthread_t thread;
-};
+#define WATCH_STACK_SIZE (256 << 10)
 
-/* Returns false when signals_free() asks the thread to end. */
+/* Returns false when signals_stop() asks the thread to end. */
 static bool wait_for_signal(const struct signals *signals, siginfo_t *info)
 {
 	while (sigwaitinfo(&signals->set, info) < 0)
@@ -57,13 +52,23 @@ static bool started_by_nohup(void)
 	return !sigaction(SIGHUP, NULL, &action) && action.sa_handler == SIG_IGN;
 }
 
-int signals_new(pid_t child, struct signals **out)
+/* The usual stack takes megabytes of address space, which may be limited. */
+static int start_watching(struct signals *signals)
 {
-	struct signals *signals = calloc(1, sizeof(*signals));
+	pthread_attr_t attr;
 	int err;
 
-	if (!signals)
-		return -ENOMEM;
+	pthread_attr_init(&attr);
+	pthread_attr_setstacksize(&attr, WATCH_STACK_SIZE);
+	err = pthread_create(&signals->thread, &attr, watch, signals);
+	pthread_attr_destroy(&attr);
+	return err;
+}
+
+int signals_start(struct signals *signals, pid_t child)
+{
+	int err;
+
 	signals->child = child;
 	/* Blocked signals queue even if ignored, as INT is in a shell's background jobs. */
 	sigemptyset(&signals->set);
@@ -75,32 +80,24 @@ int signals_new(pid_t child, struct signals **out)
 	signal(SIGPIPE, SIG_IGN);
 
 	signals->fd = eventfd(0, EFD_CLOEXEC);
-	err = signals->fd < 0 ? -errno : -pthread_create(&signals->thread, NULL, watch, signals);
-	if (err) {
+	err = signals->fd < 0 ? -errno : -start_watching(signals);
+	if (err)
 		close(signals->fd);
-		free(signals);
-		return err;
-	}
-	*out = signals;
-	return 0;
+	signals->started = !err;
+	return err;
 }
 
-void signals_free(struct signals *signals)
+void signals_stop(struct signals *signals)
 {
-	if (!signals)
+	if (!signals->started)
 		return;
 	pthread_kill(signals->thread, SIGINT);
 	pthread_join(signals->thread, NULL);
 	close(signals->fd);
-	free(signals);
-}
-
-int signals_fd(const struct signals *signals)
-{
-	return signals->fd;
 }
 
 bool signals_received(const struct signals *signals)
 {
-	return poll(&(struct pollfd){ .fd = signals->fd, .events = POLLIN }, 1, 0) > 0;
+	return signals->started &&
+	       poll(&(struct pollfd){ .fd = signals->fd, .events = POLLIN }, 1, 0) > 0;
 }

@@ -5,15 +5,19 @@
  */
 #pragma once
 
+#include <signal.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
-struct signals;
+struct signals {
+	sigset_t set;
+	pid_t child;
+	int fd; /* readable from the first signal on */
+	pthread_t thread;
+	bool started;
+};
 
 /* The first signal is passed on to @child, unless that is 0. */
-int signals_new(pid_t child, struct signals **signals);
-void signals_free(struct signals *signals);
-
-/* Readable from the first signal on. */
-int signals_fd(const struct signals *signals);
+int signals_start(struct signals *signals, pid_t child);
+void signals_stop(struct signals *signals);
 bool signals_received(const struct signals *signals);

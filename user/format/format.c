@@ -6,7 +6,7 @@
 #include "util.h"
 
 const struct format *const formats[] = {
-	&text_format, &json_format, &folded_format,    &pprof_format,
+	&text_format, &json_format, &folded_format,    &pprof_format, &perfetto_format,
 	&prom_format, &html_format, &recording_format, NULL,
 };
 

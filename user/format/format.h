@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "model/layout.h"
 #include "model/report.h"
 
 /* A destination, and what a format remembers about it between reports. */
@@ -13,7 +14,8 @@ struct sink {
 	bool timestamps;
 	bool milliseconds; /* histogram rows in msecs, not usecs */
 	bool headings;     /* several commands report, so each is named */
-	void *state;       /* the format's own, released by its finish() */
+	const struct layout *(*layout_of)(const char *command); /* for a page; it may give NULL */
+	void *state; /* the format's own, released by its finish() */
 };
 
 struct format {
@@ -21,7 +23,8 @@ struct format {
 	const char *endings; /* of the file names that imply it, separated by commas */
 	const char *binary;  /* unless it is text, what to call it: "a recording" */
 	bool needs_stacks;
-	bool whole_run; /* it wants the host, the notes and every interval: see model/run.h */
+	bool needs_threads; /* requests, or the states of threads; without, finish() is -ENODATA */
+	bool whole_run;     /* it wants the host, the notes and every interval: see model/run.h */
 	/* Write errors are left in the stream, for the caller to find. */
 	int (*write)(struct sink *sink, const struct report *report);
 	/* Optional: all of an interval's reports are in. */
@@ -31,7 +34,7 @@ struct format {
 };
 
 extern const struct format html_format, prom_format, pprof_format, recording_format;
-extern const struct format text_format, json_format, folded_format;
+extern const struct format text_format, json_format, folded_format, perfetto_format;
 
 /* Every format, then NULL. */
 extern const struct format *const formats[];

@@ -79,6 +79,29 @@ static json_t *encode_stack(const struct stack *stack)
 	return frames;
 }
 
+static json_t *encode_source(const struct frame *frame)
+{
+	if (!frame->file)
+		return json_null();
+	return json_pack("{ss so}", "file", frame->file, "line",
+			 frame->line ? json_integer(frame->line) : json_null());
+}
+
+/* Beside a stack of which any frame has a source, a second array with an item for each frame. */
+static json_t *set_sources(json_t *object, const struct column *column, const struct stack *stack)
+{
+	json_t *sources;
+	char name[128];
+
+	if (!stack_has_source(stack))
+		return object;
+	sources = json_array();
+	for (size_t i = 0; i < stack->depth; i++)
+		sources = append(sources, encode_source(stack->frames[i]));
+	snprintf(name, sizeof(name), "%s_source", column->name);
+	return set(object, name, sources);
+}
+
 static json_t *encode_cell(const struct column *column, const struct cell *cell)
 {
 	if (cell_is_null(cell))
@@ -111,8 +134,11 @@ static json_t *encode_row(const struct table *table, const struct cell *row)
 	for (size_t col = 0; col < table->nr_columns; col++) {
 		const struct column *column = &table->columns[col];
 
-		if (!column->hidden)
-			object = set(object, column->name, encode_cell(column, &row[col]));
+		if (column->hidden)
+			continue;
+		object = set(object, column->name, encode_cell(column, &row[col]));
+		if (column->type == TYPE_STACK && !cell_is_null(&row[col]))
+			object = set_sources(object, column, row[col].stack);
 	}
 	return object;
 }
@@ -149,6 +175,8 @@ static int json_write(struct sink *sink, const struct report *report)
 	fprintf(file, ",\"start\":\"%s\",\"duration_ns\":%" PRIu64,
 		quantity_utc(report->start_ns, 3).text, report->duration_ns);
 	err = err ?: put(file, ",\"lost\":", encode_counts(report->lost));
+	if (!err && report->shared_lost && report->shared_lost->nr)
+		err = put(file, ",\"shared_lost\":", encode_counts(report->shared_lost));
 	fputs(",\"tables\":{", file);
 	for (size_t i = 0; !err && i < report->nr_tables; i++)
 		err = put_table(file, i ? "," : "", report->tables[i]);

@@ -18,6 +18,13 @@ struct stack_columns stack_columns_of(const struct table *table)
 	return found;
 }
 
+bool stack_weights_are_fractional(const struct report *report, const struct table *table)
+{
+	const struct column *weight = &table->columns[table_sort_column(table)];
+
+	return !report->duration_ns && weight->type == TYPE_REAL && weight->unit == UNIT_COUNT;
+}
+
 const char *stack_row_task_name(const struct cell *cell)
 {
 	return cell && !cell_is_null(cell) && *cell->text ? cell->text : "[unnamed]";

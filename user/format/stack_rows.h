@@ -8,7 +8,7 @@
 
 #include <stdio.h>
 
-#include "model/table.h"
+#include "model/report.h"
 
 struct stack_columns {
 	int stack;
@@ -18,6 +18,12 @@ struct stack_columns {
 };
 
 struct stack_columns stack_columns_of(const struct table *table);
+
+/*
+ * Whether weights are to keep their fractions. Those of a folded file may be seconds or shares,
+ * whereas what asp measures comes in units too small for a fraction to matter.
+ */
+bool stack_weights_are_fractional(const struct report *report, const struct table *table);
 
 /* The name of a task, never empty. @cell may be NULL. */
 const char *stack_row_task_name(const struct cell *cell);

@@ -19,13 +19,9 @@ void text_put_bars(struct sink *sink, const struct table *table);
 void text_put_events(struct sink *sink, const struct table *table);
 void text_put_hists(struct sink *sink, const struct table *table);
 void text_put_drawn_hists(struct sink *sink, const struct table *table);
-void text_put_lines(struct sink *sink, const struct table *table);
-void text_put_stacks(struct sink *sink, const struct table *table);
-
-/* The sum of a row's parts, the bar that shows them, and the key to all the table's bars. */
-double text_bar_whole(const struct table *table, const struct cell *row);
-void text_put_bar(FILE *file, const struct table *table, const struct cell *row, size_t width);
-void text_put_bar_key(FILE *file, const struct table *table, size_t width);
+void text_put_requests(struct sink *sink, const struct report *report, const struct table *table);
+/* A stack whose frames are the links of a chain. The cursor is at @indent. */
+void text_put_chain(struct sink *sink, const struct stack *chain, size_t indent);
 
 struct cell_text {
 	char text[256];

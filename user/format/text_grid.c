@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Rows under headings, in columns as wide as their contents: alone, beside bars, or streamed. */
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -31,6 +32,65 @@ struct grid {
 	size_t gap;
 	size_t bar_width;
 };
+
+static double part_of(const struct table *table, const struct cell *row, size_t col)
+{
+	const struct column *column = &table->columns[col];
+
+	return column->glyph && !column->hidden ? cell_magnitude(column, &row[col]) : 0;
+}
+
+/* The sum of a row's parts, the bar that shows them, and the key to all the table's bars. */
+static double text_bar_whole(const struct table *table, const struct cell *row)
+{
+	double whole = 0;
+
+	for (size_t col = 0; col < table->nr_columns; col++)
+		whole += part_of(table, row, col);
+	return whole ?: 1;
+}
+
+static void text_put_bar(FILE *file, const struct table *table, const struct cell *row,
+			 size_t width)
+{
+	double whole = text_bar_whole(table, row), so_far = 0;
+	long drawn = 0;
+
+	fputc('|', file);
+	/* Rounding where each part ends, and not its length, keeps all bars equally long. */
+	for (size_t col = 0; col < table->nr_columns; col++) {
+		so_far += part_of(table, row, col);
+		for (; drawn < lround(fmin(so_far / whole, 1) * (double)width); drawn++)
+			fputc(table->columns[col].glyph, file);
+	}
+	fprintf(file, "%*s|", (int)((long)width - drawn), "");
+}
+
+static void text_put_bar_key(FILE *file, const struct table *table, size_t width)
+{
+	size_t used = 0;
+
+	fputc('\n', file);
+	for (size_t col = 0; col < table->nr_columns; col++) {
+		const struct column *column = &table->columns[col];
+		double total = column->glyph && !column->hidden ? table_total(table, col) : 0;
+		const char *ending = strrchr(column->name, '_');
+		char entry[96];
+		size_t length;
+
+		if (total == 0)
+			continue;
+		length = snprintf(entry, sizeof(entry), "%c %.*s %s", column->glyph,
+				  ending ? (int)(ending - column->name) : -1, column->name,
+				  quantity_of(total, column->unit).text);
+		if (used && used + strlen("   ") + length > width) {
+			fputc('\n', file);
+			used = 0;
+		}
+		used += fprintf(file, "%s%s", used ? "   " : "", entry);
+	}
+	fputc('\n', file);
+}
 
 static bool is_text(const struct field *field)
 {
@@ -91,12 +151,24 @@ static const char *field_text(const struct grid *grid, const struct field *field
 	return buffer->text;
 }
 
-static void add_fields(struct grid *grid, bool times)
+enum place {
+	FIRST,
+	IN_ORDER,
+	LAST,
+};
+
+/* The time comes first, as in a log. */
+static enum place place_of(const struct column *column)
+{
+	return column->type == TYPE_TIME ? FIRST : column->heading ? LAST : IN_ORDER;
+}
+
+static void add_fields(struct grid *grid, enum place place)
 {
 	for (size_t col = 0; col < grid->table->nr_columns; col++) {
 		const struct column *column = &grid->table->columns[col];
 
-		if (column->hidden || !column->title || (column->type == TYPE_TIME) != times)
+		if (column->hidden || !column->title || place_of(column) != place)
 			continue;
 		if (column->type != TYPE_HIST)
 			add_field(grid, col, 0);
@@ -112,9 +184,8 @@ static void measure(struct grid *grid, const struct table *table)
 	struct cell_text buffer;
 
 	grid->table = table;
-	/* The time comes first, as in a log. */
-	add_fields(grid, true);
-	add_fields(grid, false);
+	for (enum place place = FIRST; place <= LAST; place++)
+		add_fields(grid, place);
 	for (struct field *field = grid->fields; field < grid->fields + grid->nr_fields; field++) {
 		field->width = printable_width(field->title);
 		for (size_t row = 0; row < text_rows_shown(table); row++) {
@@ -173,15 +244,67 @@ static void put_line(FILE *file, const struct grid *grid, const struct cell *row
 	fputc('\n', file);
 }
 
+static bool drop_widest_spare(struct grid *grid)
+{
+	struct field *widest = NULL, *end = grid->fields + grid->nr_fields;
+
+	for (struct field *field = grid->fields; field < end; field++) {
+		if (field->column->spare &&
+		    (!widest || field->column->width > widest->column->width))
+			widest = field;
+	}
+	if (!widest)
+		return false;
+	memmove(widest, widest + 1, (end - widest - 1) * sizeof(*widest));
+	grid->nr_fields--;
+	return true;
+}
+
+static bool can_fit(struct grid copy, size_t limit)
+{
+	return !limit || fit(&copy, limit) <= limit;
+}
+
+/* Takes a heading out of the lines, if they would otherwise have to be cut. */
+static bool lift_heading(struct grid *grid, size_t limit, struct field *heading)
+{
+	if (!limit || !grid->nr_fields || !grid->fields[grid->nr_fields - 1].column->heading ||
+	    fit(grid, 0) <= limit)
+		return false;
+	*heading = grid->fields[--grid->nr_fields];
+	return true;
+}
+
+static void put_heading(FILE *file, const struct grid *grid, const struct field *heading,
+			size_t row)
+{
+	struct cell *const *rows = grid->table->rows;
+	struct cell_text buffer, before;
+	const char *text = field_text(grid, heading, rows[row], &buffer);
+
+	if (row && !strcmp(text, field_text(grid, heading, rows[row - 1], &before)))
+		return;
+	printable_put(file, text, "");
+	fputs(":\n", file);
+}
+
 void text_put_grid(struct sink *sink, const struct table *table)
 {
 	struct grid grid = { .gap = GAP };
+	struct field heading;
+	bool has_heading;
 
 	measure(&grid, table);
+	has_heading = lift_heading(&grid, sink->width, &heading);
+	while (!can_fit(grid, sink->width) && drop_widest_spare(&grid))
+		;
 	fit(&grid, sink->width);
 	put_line(sink->file, &grid, NULL);
-	for (size_t row = 0; row < text_rows_shown(table); row++)
+	for (size_t row = 0; row < text_rows_shown(table); row++) {
+		if (has_heading)
+			put_heading(sink->file, &grid, &heading, row);
 		put_line(sink->file, &grid, table->rows[row]);
+	}
 	text_put_rows_left(sink, table);
 	text_put_drawn_hists(sink, table);
 }
@@ -214,22 +337,6 @@ static size_t fit_stream(struct grid *grid, const struct text_state *state, size
 				   tight && field->column->whole ? 0 : field->column->width);
 	}
 	return fit(grid, limit);
-}
-
-static bool drop_widest_spare(struct grid *grid)
-{
-	struct field *widest = NULL, *end = grid->fields + grid->nr_fields;
-
-	for (struct field *field = grid->fields; field < end; field++) {
-		if (field->column->spare &&
-		    (!widest || field->column->width > widest->column->width))
-			widest = field;
-	}
-	if (!widest)
-		return false;
-	memmove(widest, widest + 1, (end - widest - 1) * sizeof(*widest));
-	grid->nr_fields--;
-	return true;
 }
 
 void text_put_events(struct sink *sink, const struct table *table)

@@ -6,17 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "model/units.h"
 #include "model/utf8.h"
-
-enum unit cell_unit(const struct column *column, const struct cell *cell)
-{
-	if (!column->unit_before)
-		return column->unit;
-	for (; column->unit_before; column--)
-		cell--;
-	return unit_by_name(cell->text);
-}
 
 double cell_magnitude(const struct column *column, const struct cell *cell)
 {

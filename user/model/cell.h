@@ -64,16 +64,19 @@ struct column {
 	unsigned int width; /* to reserve in a stream of events */
 	/* For a ratio: the column whose total, over the interval's rows, it is a share of. */
 	const char *share_of;
-	bool sort;         /* rows are ordered by the first such column, largest first */
-	bool drawn;        /* a histogram that text also draws in full, below its grid */
-	bool whole;        /* text that is of no use when cut to fit, such as an address */
-	bool unit_before;  /* an earlier column names each row's unit: see cell_unit() */
-	bool level_before; /* the column before it has the row's level in a tree, from 1 */
-	char glyph;        /* draws this part of the row's whole in its bar */
-	bool percent;      /* text shows it as a percentage of that whole */
-	bool snapshot;     /* as things stood at the end: of several intervals, the last holds */
-	bool spare;        /* a stream of events leaves it out if its lines do not fit */
-	bool hidden;       /* not part of this run: its cells are ignored */
+	const char *share_within; /* a column of text: only rows that agree in it make that total */
+	bool sort;                /* rows are ordered by the first such column, largest first */
+	bool drawn;               /* a histogram that text also draws in full, below its grid */
+	bool whole;               /* text that is of no use when cut to fit, such as an address */
+	bool unit_before;         /* an earlier column names each row's unit: see cell_unit() */
+	bool level_before;        /* the column before it has the row's level in a tree, from 1 */
+	char glyph;               /* draws this part of the row's whole in its bar */
+	bool percent;             /* text shows it as a percentage of that whole */
+	bool snapshot; /* as things stood at the end: of several intervals, the last holds */
+	bool spare;    /* text leaves it out if its lines do not fit */
+	bool heading; /* text puts it last, or if its lines do not fit, above the rows that share it
+		       */
+	bool hidden;  /* not part of this run: its cells are ignored */
 };
 
 static inline enum merge column_merge_over_time(const struct column *column)
@@ -146,8 +149,6 @@ static inline struct cell cell_stack(const struct stack *stack)
 	return (struct cell){ .count = !!stack, .stack = stack };
 }
 
-/* For a cell in its row. With .unit_before, the nearest column without that names the unit. */
-enum unit cell_unit(const struct column *column, const struct cell *cell);
 /* The size of a value as one number; a histogram's is its sum. 0 for null, text and stacks. */
 double cell_magnitude(const struct column *column, const struct cell *cell);
 

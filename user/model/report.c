@@ -12,6 +12,15 @@ const struct table *report_table(const struct report *report, const char *name)
 	return NULL;
 }
 
+int report_add_losses(struct report *report, const struct report *other)
+{
+	int err = other->lost ? counts_merge((struct counts *)report->lost, other->lost) : 0;
+
+	if (!err && other->shared_lost)
+		err = counts_merge((struct counts *)report->shared_lost, other->shared_lost);
+	return err;
+}
+
 bool report_is_within(const struct report *report, uint64_t from_ns, uint64_t to_ns)
 {
 	uint64_t middle = report->start_ns + report->duration_ns / 2;

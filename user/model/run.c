@@ -2,6 +2,7 @@
 #include "model/run.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -46,6 +47,7 @@ static void release_report(struct report *report)
 		table_free(report->tables[i]);
 	free((void *)report->tables);
 	counts_clear((struct counts *)report->lost);
+	counts_clear((struct counts *)report->shared_lost);
 	free((void *)report->lost);
 }
 
@@ -75,6 +77,24 @@ void run_forget_before(struct run *run, uint64_t time_ns)
 	run->nr_reports = kept;
 }
 
+static void keep_stacks(const struct table *table)
+{
+	for (size_t col = 0; col < table->nr_columns; col++) {
+		if (table->columns[col].type != TYPE_STACK)
+			continue;
+		for (size_t row = 0; row < table->nr_rows; row++)
+			stack_keep(table->rows[row][col].stack);
+	}
+}
+
+void run_keep_stacks(const struct run *run)
+{
+	for (size_t i = 0; i < run->nr_reports; i++) {
+		for (size_t t = 0; t < run->reports[i].nr_tables; t++)
+			keep_stacks(run->reports[i].tables[t]);
+	}
+}
+
 void run_free(struct run *run)
 {
 	if (!run)
@@ -95,7 +115,7 @@ struct report *run_append(struct run *run, const struct report *header)
 
 	if (!command || array_reserve(run->reports, run->capacity, run->nr_reports + 1))
 		return NULL;
-	lost = calloc(1, sizeof(*lost));
+	lost = calloc(2, sizeof(*lost));
 	if (!lost)
 		return NULL;
 	run->start_ns = run->nr_reports ? MIN(run->start_ns, header->start_ns) : header->start_ns;
@@ -105,10 +125,11 @@ struct report *run_append(struct run *run, const struct report *header)
 		.command = command,
 		.start_ns = header->start_ns,
 		.duration_ns = header->duration_ns,
-		.lost = lost,
+		.lost = &lost[0],
+		.shared_lost = &lost[1],
 		.events_only = header->events_only,
 	};
-	return header->lost && counts_merge(lost, header->lost) ? NULL : report;
+	return report_add_losses(report, header) ? NULL : report;
 }
 
 static bool keep_text(struct run *run, const char **text)
@@ -133,7 +154,7 @@ struct table *run_append_table(struct run *run, struct report *report, const str
 	for (struct column *column = table->columns; column < table->columns + def->nr_columns;
 	     column++)
 		kept = kept && keep_text(run, &column->name) && keep_text(run, &column->title) &&
-		       keep_text(run, &column->share_of);
+		       keep_text(run, &column->share_of) && keep_text(run, &column->share_within);
 	return kept ? table : NULL;
 }
 
@@ -211,6 +232,33 @@ const char *run_fact(const struct run *run, const char *name)
 			return cells[HOST_VALUE].text;
 	}
 	return NULL;
+}
+
+uint64_t run_origin_ns(const struct run *run)
+{
+	const char *origin = run_fact(run, FACT_ORIGIN);
+
+	return MIN(origin ? strtoull(origin, NULL, 10) : UINT64_MAX, run->start_ns);
+}
+
+int run_set_origin(struct run *run, uint64_t origin_ns)
+{
+	char text[24];
+
+	snprintf(text, sizeof(text), "%" PRIu64, origin_ns);
+	return origin_ns == run_origin_ns(run) ? 0 : run_describe(run, "run", FACT_ORIGIN, text);
+}
+
+struct own run_own(const struct run *run)
+{
+	return (struct own){ (int)strtol(run_fact(run, FACT_ASP_PID) ?: "", NULL, 10),
+			     run_fact(run, FACT_ASP_HELPER) ?: run->inferred_own_names };
+}
+
+bool own_has_row(const struct own *own, const struct table *table, size_t row)
+{
+	return (own->pid && table_number(table, row, "pid") == own->pid) ||
+	       list_has(own->names, table_text(table, row, "comm") ?: "");
 }
 
 const struct report *run_next(const struct run *run, const char *command,

@@ -16,6 +16,9 @@ struct frame {
 	const char *name;     /* the function, else "module+0xoffset" */
 	const char *module;   /* path of the mapped file, "[kernel]", "[jit]"; "" for marks */
 	const char *build_id; /* hex; "" if there is none */
+	const char *alias;    /* the link by which that file was started as a program, or NULL */
+	const char *file;     /* of its source, or NULL */
+	uint32_t line;        /* in that file, which was running; 0 if unknown */
 	enum frame_kind kind;
 	/* Where in the file the function starts, or 0. Frames that differ only here are one. */
 	uint64_t offset;
@@ -28,6 +31,14 @@ struct stack {
 	uint64_t serial;
 };
 
+/* Whether its code is that of a program or library, rather than a runtime's or the kernel's. */
+bool frame_is_native(const struct frame *frame);
+/* What people call the frame's module: a script's name, a program's alias, or its file. */
+const char *frame_module_name(const struct frame *frame);
+/* Whether two frames of one pool are in the same function, on whichever lines. */
+bool frame_same_function(const struct frame *a, const struct frame *b);
+bool stack_has_source(const struct stack *stack);
+
 struct stack_pool;
 
 struct stack_pool *stack_pool_new(void);
@@ -39,6 +50,9 @@ const struct frame *stack_pool_frame(struct stack_pool *pool, const struct frame
 const struct frame *stack_pool_mark(struct stack_pool *pool, const char *name);
 const struct stack *stack_pool_stack(struct stack_pool *pool, const struct frame *const *frames,
 				     size_t depth);
+/* @stack, with a mark as its new leaf. */
+const struct stack *stack_pool_append(struct stack_pool *pool, const struct stack *stack,
+				      const char *mark);
 
 /*
  * Frees what has been neither asked for nor kept since the last sweep. Marks stay, as does a stack

@@ -7,11 +7,10 @@
 #include <string.h>
 
 #include "array.h"
-#include "model/large_hash.h"
 
 /* One row. Its packed key follows the cells. */
 struct table_entry {
-	UT_hash_handle hh;
+	struct hash_node node; /* .own is the size of the key */
 	size_t serial;
 	double magnitude; /* while sorting: here, so that a comparison reads one cache line */
 	struct cell cells[];
@@ -49,7 +48,7 @@ static void free_row(const struct table *table, struct cell *row)
 
 void table_clear(struct table *table)
 {
-	HASH_CLEAR(hh, table->index);
+	hash_set_clear(&table->index);
 	for (size_t row = 0; row < table->nr_rows; row++)
 		free_row(table, table->rows[row]);
 	table->nr_rows = 0;
@@ -89,10 +88,29 @@ static size_t pack_key(const struct table *table, const struct cell *cells, char
 	return size;
 }
 
+static char *key_of(const struct table *table, struct table_entry *entry)
+{
+	return (char *)&entry->cells[table->nr_columns];
+}
+
+/* Returns the entry with the key of @entry, which is that one if the key is new; or NULL. */
+static struct table_entry *index_entry(struct table *table, struct table_entry *entry)
+{
+	uint32_t size = entry->node.own, hash = hash_bytes(key_of(table, entry), size);
+	struct table_entry *other = NULL;
+
+	while ((other = hash_set_next_match(&table->index, other, hash))) {
+		if (other->node.own == size &&
+		    !memcmp(key_of(table, other), key_of(table, entry), size))
+			return other;
+	}
+	return hash_set_add(&table->index, &entry->node, hash) ? NULL : entry;
+}
+
 static struct cell *find_or_append(struct table *table, const struct cell *cells)
 {
 	size_t key_size = pack_key(table, cells, NULL);
-	struct table_entry *entry, *existing;
+	struct table_entry *entry, *indexed;
 
 	if (array_reserve(table->rows, table->capacity, table->nr_rows + 1))
 		return NULL;
@@ -100,25 +118,28 @@ static struct cell *find_or_append(struct table *table, const struct cell *cells
 	if (!entry)
 		return NULL;
 	if (table->view != VIEW_EVENTS) {
-		char *key = (char *)&entry->cells[table->nr_columns];
-		unsigned int hash;
-
-		pack_key(table, cells, key);
-		HASH_VALUE(key, key_size, hash);
-		HASH_FIND_BYHASHVALUE(hh, table->index, key, key_size, hash, existing);
-		if (existing) {
+		entry->node.own = pack_key(table, cells, key_of(table, entry));
+		indexed = index_entry(table, entry);
+		if (indexed != entry) {
 			free(entry);
-			return existing->cells;
+			return indexed ? indexed->cells : NULL;
 		}
-		HASH_ADD_KEYPTR_BYHASHVALUE(hh, table->index, key, key_size, hash, entry);
 	}
 	entry->serial = table->nr_added++;
 	table->rows[table->nr_rows++] = entry->cells;
 	return entry->cells;
 }
 
+static void remove_row(struct table *table, struct cell *row)
+{
+	if (table->index.nr_items)
+		hash_set_remove(&table->index, &entry_of(row)->node);
+	free_row(table, row);
+}
+
 int table_add(struct table *table, const struct cell *cells)
 {
+	size_t known = table->nr_rows;
 	struct cell *row = find_or_append(table, cells);
 	int err = row ? 0 : -ENOMEM;
 
@@ -126,6 +147,9 @@ int table_add(struct table *table, const struct cell *cells)
 		if (!table->columns[col].hidden)
 			err = cell_merge(&table->columns[col], &row[col], &cells[col]);
 	}
+	/* Whoever reads the table later must not meet half a row. */
+	if (err && table->nr_rows > known)
+		remove_row(table, table->rows[--table->nr_rows]);
 	return err;
 }
 
@@ -135,15 +159,10 @@ void table_remove_if(struct table *table,
 	size_t kept = 0;
 
 	for (size_t row = 0; row < table->nr_rows; row++) {
-		struct table_entry *entry = entry_of(table->rows[row]);
-
-		if (!unwanted(table, row, ctx)) {
-			table->rows[kept++] = entry->cells;
-			continue;
-		}
-		if (table->index) /* events have none */
-			HASH_DEL(table->index, entry);
-		free_row(table, entry->cells);
+		if (unwanted(table, row, ctx))
+			remove_row(table, table->rows[row]);
+		else
+			table->rows[kept++] = table->rows[row];
 	}
 	table->nr_rows = kept;
 }
@@ -195,6 +214,14 @@ double table_total(const struct table *table, size_t column)
 	for (size_t row = 0; row < table->nr_rows; row++)
 		total += cell_magnitude(&table->columns[column], &table->rows[row][column]);
 	return total;
+}
+
+void table_set_shares(struct table *table, size_t share, size_t amount)
+{
+	double total = table_total(table, amount);
+
+	for (size_t i = 0; i < table->nr_rows; i++)
+		table->rows[i][share] = cell_real((double)table->rows[i][amount].integer / total);
 }
 
 struct table_def table_def_of(const struct table *table)

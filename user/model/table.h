@@ -3,16 +3,18 @@
 #pragma once
 
 #include "model/cell.h"
+#include "model/hash_set.h"
 
 /* How the text format draws a table. */
 enum view {
 	VIEW_GRID,
-	VIEW_BARS,   /* a grid in which each row has a bar, made of the columns with a glyph */
-	VIEW_HIST,   /* per row, a heading and its histograms */
-	VIEW_STACKS, /* a top list; the folded format takes these too */
-	VIEW_EVENTS, /* a line per row: rows never merge, and are written as they come */
-	VIEW_LINES,  /* per row, a heading and then a line for each column that is "whole" */
-	VIEW_NONE,   /* for programs only */
+	VIEW_BARS,     /* a grid in which each row has a bar, made of the columns with a glyph */
+	VIEW_HIST,     /* per row, a heading and its histograms */
+	VIEW_STACKS,   /* a top list; the folded format takes these too */
+	VIEW_EVENTS,   /* a line per row: rows never merge, and are written as they come */
+	VIEW_LINES,    /* per row, a heading and then a line for each column that is "whole" */
+	VIEW_REQUESTS, /* per service, where its requests' time went: see format/text_requests.c */
+	VIEW_NONE,     /* for programs only */
 };
 
 struct table_def {
@@ -37,8 +39,8 @@ struct table {
 	size_t nr_rows;
 
 	size_t capacity;
-	size_t nr_added; /* ever */
-	struct table_entry *index;
+	size_t nr_added;       /* ever */
+	struct hash_set index; /* empty for events */
 };
 
 /* The strings in @def must outlive the table. NULL when out of memory. */
@@ -59,6 +61,8 @@ int table_column(const struct table *table, const char *name);
 int table_sort_column(const struct table *table);
 /* The sum of cell_magnitude() over a column. */
 double table_total(const struct table *table, size_t column);
+/* Fills the column @share with each row's part of the total of @amount, a column of integers. */
+void table_set_shares(struct table *table, size_t share, size_t amount);
 
 /* What makes an empty table like @table. */
 struct table_def table_def_of(const struct table *table);
@@ -69,3 +73,12 @@ const struct cell *table_cell(const struct table *table, size_t row, const char 
 const char *table_text(const struct table *table, size_t row, const char *name);
 /* cell_magnitude(), whatever the type; NaN where table_cell() would be NULL. */
 double table_number(const struct table *table, size_t row, const char *name);
+
+/* The frames of a row; an empty stack if it has none. */
+static inline const struct stack *stack_at(const struct table *stacks, size_t row)
+{
+	static const struct stack empty;
+	const struct cell *cell = table_cell(stacks, row, "frames", TYPE_STACK);
+
+	return cell ? cell->stack : &empty;
+}

@@ -55,6 +55,11 @@ struct quantity quantity_of(double value, enum unit unit)
 		snprintf(out.text, sizeof(out.text), "%.1f%%", value * 100);
 		return out;
 	}
+	/* A folded file's weights can be this small. */
+	if (unit == UNIT_COUNT && value > 0 && value < 0.1) {
+		snprintf(out.text, sizeof(out.text), "%.3g", value);
+		return out;
+	}
 	while (scale->suffixes[power + 1] && fabs(value) >= 999.5) {
 		value /= scale->step;
 		power++;
@@ -103,4 +108,13 @@ struct quantity quantity_clock(uint64_t time_ns, int decimals)
 	struct tm tm;
 
 	return format_time(localtime_r(&seconds, &tm), "%T", time_ns, decimals, "");
+}
+
+enum unit cell_unit(const struct column *column, const struct cell *cell)
+{
+	if (!column->unit_before)
+		return column->unit;
+	for (; column->unit_before; column--)
+		cell--;
+	return unit_by_name(cell->text);
 }

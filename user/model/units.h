@@ -10,6 +10,8 @@ struct quantity {
 
 /* "ns", "ratio", "per_second": as the names of fields end. UNIT_NONE for any other. */
 enum unit unit_by_name(const char *name);
+/* For a cell in its row. With .unit_before, the nearest column without that names the unit. */
+enum unit cell_unit(const struct column *column, const struct cell *cell);
 /* NULL for UNIT_NONE. */
 const char *unit_name(enum unit unit);
 

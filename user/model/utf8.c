@@ -66,3 +66,13 @@ char *utf8_dup(const char *bytes)
 	pthread_mutex_unlock(&decoder_lock);
 	return text;
 }
+
+char *utf8_put(char *text, uint32_t point)
+{
+	int more = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+
+	*text++ = (char)(more ? 0xff80 >> more | point >> 6 * more : point);
+	while (more--)
+		*text++ = (char)(0x80 | (point >> 6 * more & 0x3f));
+	return text;
+}

@@ -3,8 +3,8 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <uthash.h>
 
+#include "hash.h"
 #include "recording/schema.h"
 
 #define TRIM_ENTRIES 8192
@@ -156,15 +156,17 @@ static long dictionary_frame(struct dictionary *dictionary, const struct frame *
 {
 	struct key key = { frame, frame->serial };
 	const struct entry *entry = find(&dictionary->frames, key);
-	json_t *offset;
+	json_t *offset, *line;
 
 	if (entry)
 		return entry->id;
 	offset = frame->offset ? json_integer((json_int_t)frame->offset) : NULL;
+	line = frame->line ? json_integer(frame->line) : NULL;
 	return define(dictionary, &dictionary->frames, key, "frame",
-		      json_pack("{ss ss ss ss so*}", "name", frame->name, "module", frame->module,
-				"build_id", frame->build_id, "kind",
-				schema_frame_kind_name(frame->kind), "offset", offset));
+		      json_pack("{ss ss ss* ss ss so* ss* so*}", "name", frame->name, "module",
+				frame->module, "alias", frame->alias, "build_id", frame->build_id,
+				"kind", schema_frame_kind_name(frame->kind), "offset", offset,
+				"file", frame->file, "line", line));
 }
 
 long dictionary_stack(struct dictionary *dictionary, const struct stack *stack)

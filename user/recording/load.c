@@ -1,65 +1,99 @@
 // SPDX-License-Identifier: MIT
+/* Tells what kind of file was given: a recording, a profile, or one taken for them. */
+#include "recording/load.h"
+
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <zlib.h>
 
-#include "recording/reader.h"
+#include "recording/import/import.h"
+#include "recording/schema.h"
+#include "recording/values.h"
+#include "sys/oom.h"
+#include "util.h"
 
-#define MAX_MEMORY_GIB 4
-/* Two hours at the very least, and more than would fit in the memory above. */
+#define PAGE_TITLE "<title>asp</title>"
+#define GO_TEXT_ADVICE "it is a Go profile as text; fetch it again without debug=1"
+
+/* Two hours at the very least, and more than would fit in a reader's memory. */
 #define MAX_WHOLE_FILE_MIB 256
-#define TAKE_A_PART "take a part of a recording with --from, --to or --only"
 
-int reader_charge(struct reader *reader, size_t bytes)
-{
-	reader->memory += bytes;
-	if (reader->memory <= (uint64_t)MAX_MEMORY_GIB << 30)
-		return 0;
-	return problem_set(reader->lines.problem, -EFBIG,
-			   "it needs more than the limit of %d GiB of memory; " TAKE_A_PART,
-			   MAX_MEMORY_GIB);
-}
+static const struct {
+	const char *start;
+	const char *advice;
+} foreigners[] = {
+	{ "<!DOCTYPE html>",
+	  "it is a page; if asp wrote it, open it and click 'Save the recording'" },
+	{ "PERFILE2", "it is perf's binary data; read it with perf script -i FILE | asp-report -" },
+	{ "goroutine profile: total", GO_TEXT_ADVICE },
+	{ "heap profile: ", GO_TEXT_ADVICE },
+	{ "--- mutex:", GO_TEXT_ADVICE },
+	{ "--- contention:", GO_TEXT_ADVICE },
+	{ "\x1f\x8b", "it is gzipped twice; gunzip it once" },
+};
 
-int reader_reject(struct reader *reader, const char *flaw)
+/* Fails if the file begins like one that is easily taken for a recording. */
+static int refuse_foreign(const char *head, size_t size, struct problem *problem)
 {
-	return problem_set(
-		reader->lines.problem, -EBADMSG,
-		"damaged at line %zu: %s; copy it again, or keep what precedes it with zcat -f | head -n %zu",
-		reader->lines.number, flaw, reader->lines.number - 1);
+	for (size_t i = 0; i < ARRAY_SIZE(foreigners); i++) {
+		size_t length = strlen(foreigners[i].start);
+
+		if (size >= length && !memcmp(head, foreigners[i].start, length))
+			return problem_set(problem, -EBADMSG, "%s", foreigners[i].advice);
+	}
+	return 0;
 }
 
 static int check_size(const struct reader *reader)
 {
 	const struct load_opts *opts = reader->opts;
 
-	if (reader->lines.file_size <= (uint64_t)MAX_WHOLE_FILE_MIB << 20 || opts->from_ns ||
-	    opts->to_ns || (opts->only && *opts->only))
+	if (reader->lines.file_size <= (uint64_t)MAX_WHOLE_FILE_MIB << 20 ||
+	    load_opts_have_range(opts) || (opts->only && *opts->only))
 		return 0;
 	return problem_set(reader->lines.problem, -EFBIG,
 			   "larger than the limit of %d MiB for reading a file whole; " TAKE_A_PART,
 			   MAX_WHOLE_FILE_MIB);
 }
 
-static int read_any(struct reader *reader)
+static int read_text(struct reader *reader)
 {
 	struct problem *problem = reader->lines.problem;
 	char *line = NULL;
-	int err = check_size(reader) ?: refuse_foreign(&reader->lines);
+	int err = lines_next(&reader->lines, &line);
 
-	err = err ?: lines_next(&reader->lines, &line);
-	while (!err && line && folded_is_comment(line))
+	while (!err && line && folded_is_comment(line) &&
+	       (line[1] == ' ' || !perf_script_begins(&reader->lines, line)))
 		err = lines_next(&reader->lines, &line);
 	if (err)
 		return err;
 	if (!line)
 		return problem_set(problem, -ENODATA, "it is empty; record again");
+	if (perf_script_begins(&reader->lines, line))
+		return perf_script_read(reader, line);
 	if (folded_is_line(line))
 		return folded_read(reader, line);
 	if (*line == '{')
 		return recording_read(reader, line);
 	return problem_set(
 		problem, -EBADMSG,
-		"line %zu is neither from a recording nor a folded stack, such as 'main;work 12'; asp-record makes the one, stackcollapse scripts the other",
+		"line %zu is neither from a recording, nor from perf script, nor a folded stack such as 'main;work 12'; give one of those, or a pprof profile",
 		reader->lines.number);
+}
+
+static int read_any(struct reader *reader)
+{
+	const char *head;
+	size_t size;
+	int err = check_size(reader) ?: lines_peek(&reader->lines, &head, &size);
+
+	err = err ?: refuse_foreign(head, size, reader->lines.problem);
+	if (err)
+		return err;
+	return pprof_begins(head, size) ? pprof_read(reader) : read_text(reader);
 }
 
 int run_load(const char *path, const struct load_opts *opts, struct run **run,
@@ -68,14 +102,34 @@ int run_load(const char *path, const struct load_opts *opts, struct run **run,
 	struct reader reader = { .opts = opts, .run = run_new() };
 	int err;
 
-	problem_set(problem, 0, "%s", strerror(ENOMEM));
 	err = reader.run ? lines_open(&reader.lines, path, problem) ?: read_any(&reader) : -ENOMEM;
 	lines_close(&reader.lines);
 	free(reader.texts.items);
 	free(reader.frames.items);
 	free(reader.stacks.items);
+	if (err == -ENOMEM)
+		problem_set(problem, err, OOM_MESSAGE);
 	if (err)
 		run_free(reader.run);
 	*run = err ? NULL : reader.run;
 	return err;
+}
+
+/* Says yes when short of memory to tell, since a no lets the file be replaced. */
+bool recording_is_in(int fd)
+{
+	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0), status;
+	gzFile file = copy < 0 ? NULL : gzdopen(copy, "r");
+	char head[1024] = "";
+
+	if (!file) {
+		if (copy >= 0)
+			close(copy);
+		return true;
+	}
+	gzread(file, head, sizeof(head) - 1);
+	gzerror(file, &status);
+	gzclose(file);
+	return strstr(head, "\"" RECORDING_MAGIC "\"") || strstr(head, PAGE_TITLE) ||
+	       status == Z_MEM_ERROR;
 }

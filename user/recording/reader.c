@@ -1,16 +1,22 @@
 // SPDX-License-Identifier: MIT
 /* Reads the lines of a recording, and keeps the intervals that were finished. */
-#include <errno.h>
-#include <stdio.h>
-
-#include "model/units.h"
-#include "recording/numbers.h"
 #include "recording/reader.h"
+
+#include <errno.h>
+#include <jansson.h>
+#include <math.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
 #include "recording/schema.h"
+#include "recording/values.h"
 
 #define MAX_TABLES 256
 #define MAX_NESTING 8
-#define TABLE_OVERHEAD 1024
+#define HOUR_NS (3600 * NSEC_PER_SEC)
+#define DAY_NS (24 * HOUR_NS)
 #define ROWS_PREFIX "{\"type\":\"rows\","
 
 struct replay {
@@ -20,10 +26,48 @@ struct replay {
 	struct report *report; /* that rows go to; NULL if it is left out */
 	size_t nr_shapes;
 	size_t nr_committed;
-	uint64_t origin_ns;
-	uint64_t length_ns; /* up to the last report, whether or not it is kept */
+	uint64_t first_ns, last_ns; /* the span of all reports, whether or not they are kept */
+	uint64_t origin_ns;         /* the first of those, unless the host has FACT_ORIGIN */
 	bool ended;
 };
+
+/* Returns the integer that @value stands for, or else NULL after mending what is within it. */
+static json_t *mend(json_t *value) /* NOLINT(misc-no-recursion): the reader limits nesting */
+{
+	double real = json_real_value(value);
+	json_t *item, *integer;
+	const char *name;
+	size_t i;
+
+	if (json_is_real(value) && real == trunc(real) && fabs(real) <= 0x1p63)
+		return json_integer(real < 0x1p63 ? (json_int_t)real : INT64_MAX);
+	json_array_foreach(value, i, item) {
+		if ((integer = mend(item)))
+			json_array_set_new(value, i, integer);
+	}
+	json_object_foreach(value, name, item) {
+		if ((integer = mend(item)))
+			json_object_set_new(value, name, integer);
+	}
+	return NULL;
+}
+
+/*
+ * Parses a line that may have been through a tool whose numbers are all doubles, such as jq. That
+ * rounds the largest integer up, out of range, and writes others as 1e+18. NULL if it is not JSON.
+ */
+static json_t *parse_line(const char *text)
+{
+	json_error_t error;
+	json_t *line = json_loads(text, 0, &error);
+	int overflowed = !line && json_error_code(&error) == json_error_numeric_overflow;
+
+	if (overflowed)
+		line = json_loads(text, JSON_DECODE_INT_AS_REAL, NULL);
+	if (overflowed || strstr(text, "e+1"))
+		mend(line);
+	return line;
+}
 
 static int define_table(struct replay *replay, const json_t *line)
 {
@@ -52,16 +96,37 @@ static int define_table(struct replay *replay, const json_t *line)
 	return 0;
 }
 
+/* A time of day is looked for from an hour before the file begins, in case it is a rough one. */
+static uint64_t time_of(const struct replay *replay, struct moment moment)
+{
+	uint64_t earliest_ns = replay->first_ns - MIN(replay->first_ns, HOUR_NS);
+
+	if (moment.base == SINCE_MIDNIGHT)
+		return earliest_ns + (moment.ns + DAY_NS - earliest_ns % DAY_NS) % DAY_NS;
+	return moment.ns + (moment.base == SINCE_ORIGIN ? replay->origin_ns : 0);
+}
+
 static bool is_wanted(struct replay *replay, const struct report *heading)
 {
 	const struct load_opts *opts = replay->reader->opts;
 
-	replay->origin_ns = replay->origin_ns ?: heading->start_ns;
-	replay->length_ns = heading->start_ns + heading->duration_ns - replay->origin_ns;
+	replay->first_ns = MIN(replay->first_ns, heading->start_ns);
+	replay->last_ns = MAX(replay->last_ns, heading->start_ns + heading->duration_ns);
+	replay->origin_ns = MIN(replay->origin_ns, replay->first_ns);
 	return !list_has(opts->skip, heading->command) &&
 	       (!opts->only || !*opts->only || list_has(opts->only, heading->command)) &&
-	       report_is_within(heading, replay->origin_ns + opts->from_ns,
-				opts->to_ns ? replay->origin_ns + opts->to_ns : UINT64_MAX);
+	       report_is_within(heading, time_of(replay, opts->from),
+				moment_is_given(opts->to) ? time_of(replay, opts->to) : UINT64_MAX);
+}
+
+/* The host comes before the reports that are to be chosen by it. */
+static void note_origin(struct replay *replay, const struct table *host)
+{
+	size_t row = host->nr_rows - 1;
+	const char *value = table_text(host, row, "value");
+
+	if (value && !strcmp(table_text(host, row, "name") ?: "", FACT_ORIGIN))
+		replay->origin_ns = MIN(replay->origin_ns, strtoull(value, NULL, 10));
 }
 
 static int add_table(struct replay *replay, struct run *run, const char *name)
@@ -102,6 +167,9 @@ static int begin_report(struct replay *replay, const json_t *line)
 	if (!replay->report)
 		return -ENOMEM;
 	err = reader_add_counts(reader, (struct counts *)replay->report->lost, lost);
+	lost = json_object_get(line, "shared_lost");
+	if (!err && lost)
+		err = reader_add_counts(reader, (struct counts *)replay->report->shared_lost, lost);
 	for (size_t i = 0; !err && i < json_array_size(names); i++)
 		err = add_table(replay, run, json_string_value(json_array_get(names, i)));
 	return err;
@@ -119,9 +187,12 @@ static int add_rows(struct replay *replay, const json_t *line)
 	if (!table || !json_is_array(rows) ||
 	    strcmp(json_text(line, "command") ?: "", replay->report->command) != 0)
 		return reader_reject(replay->reader, "rows belong to no table of their report");
-	for (size_t i = 0; !err && i < json_array_size(rows); i++)
+	for (size_t i = 0; !err && i < json_array_size(rows); i++) {
 		err = reader_add_row(replay->reader, (struct table *)table,
 				     json_array_get(rows, i));
+		if (!err && !strcmp(replay->report->command, RUN_COMMAND))
+			note_origin(replay, table);
+	}
 	return err;
 }
 
@@ -182,7 +253,7 @@ static int take_line(struct replay *replay, const char *text)
 		return 0;
 	if (is_too_deep(text))
 		return reader_reject(replay->reader, "it nests deeper than the limit of 8");
-	line = numbers_parse_line(text);
+	line = parse_line(text);
 	if (!line && replay->reader->lines.unterminated && !replay->ended)
 		return 0;
 	err = line ? take(replay, line) : reader_reject(replay->reader, "it is not JSON");
@@ -220,16 +291,15 @@ static int conclude(struct replay *replay)
 	int err = 0;
 
 	run_truncate(run, replay->nr_committed);
-	if (!run->nr_reports && (had_reports || !replay->length_ns))
+	if (!run->nr_reports && (had_reports || !replay->last_ns))
 		return problem_set(problem, -ENODATA,
 				   "cut short before an interval was finished; record again");
 	if (!run->nr_reports)
-		return problem_set(
-			problem, -ENODATA,
-			"it covers %s, and has nothing of what was asked; change --from, --to, --only or --skip",
-			quantity_of((double)replay->length_ns, UNIT_NS).text);
+		return reader_reject_range(replay->reader, replay->first_ns - replay->origin_ns,
+					   replay->last_ns - replay->origin_ns);
 	for (size_t i = 0; !err && i < replay->about->nr_reports; i++)
 		err = run_add(run, &replay->about->reports[i]);
+	err = err ?: run_set_origin(run, replay->origin_ns);
 	if (err || (replay->ended && !replay->reader->lines.truncated))
 		return err;
 	return run_note(run, NOTE_CUT_SHORT, NULL,
@@ -238,13 +308,21 @@ static int conclude(struct replay *replay)
 
 int recording_read(struct reader *reader, char *line)
 {
-	struct replay replay = { .reader = reader, .shapes = run_new(), .about = run_new() };
+	struct replay replay = { .reader = reader,
+				 .shapes = run_new(),
+				 .about = run_new(),
+				 .first_ns = UINT64_MAX,
+				 .origin_ns = UINT64_MAX };
 	int err = replay.shapes && replay.about ? 0 : -ENOMEM;
 
+	if (reader->opts->sample_type)
+		err = problem_set(
+			reader->lines.problem, -EINVAL,
+			"a recording has no sample types; choose a collector with --only");
 	err = err ?: check_header(reader->lines.problem, line);
 	while (!err && !(err = lines_next(&reader->lines, &line)) && line)
 		err = take_line(&replay, line);
-	err = err ?: conclude(&replay);
+	err = err ?: conclude(&replay) ?: recording_migrate(reader->run);
 	run_free(replay.shapes);
 	run_free(replay.about);
 	return err;

@@ -146,12 +146,18 @@ bool ring_is_empty(const struct ring *ring)
 	return !ring->oldest || !ring->oldest->nr_intervals;
 }
 
+uint64_t ring_reach_ns(const struct ring *ring)
+{
+	return ring->cramped ? MIN(ring->newest->end_ns - ring->oldest->start_ns, ring->span_ns)
+			     : ring->span_ns;
+}
+
 int ring_take(struct ring *ring, struct ring_excerpt *excerpt)
 {
 	int err = close_part(ring);
 	size_t nr = 0;
 
-	*excerpt = (struct ring_excerpt){};
+	*excerpt = (struct ring_excerpt){ .max_bytes = FRAMING_BYTES };
 	if (err || !ring->oldest)
 		return err;
 	for (const struct ring_part *part = ring->oldest; part; part = part->next)
@@ -161,10 +167,11 @@ int ring_take(struct ring *ring, struct ring_excerpt *excerpt)
 		return -ENOMEM;
 	for (struct ring_part *part = ring->oldest; part; part = part->next) {
 		part->refs++;
+		excerpt->max_bytes += part->size;
 		excerpt->parts[excerpt->nr_parts++] = part;
 	}
 	excerpt->duration_ns = ring->newest->end_ns - ring->oldest->start_ns;
-	excerpt->cramped = ring->cramped && excerpt->duration_ns < ring->span_ns;
+	excerpt->cramped = ring_reach_ns(ring) < ring->span_ns;
 	return 0;
 }
 

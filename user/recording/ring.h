@@ -17,7 +17,8 @@ struct ring_part;
 /* What a ring held at one moment. The ring goes on without changing it. */
 struct ring_excerpt {
 	uint64_t duration_ns;
-	bool cramped; /* the size, and not the time, is why it goes back no further */
+	size_t max_bytes; /* of its file */
+	bool cramped;     /* the size, and not the time, is why it goes back no further */
 
 	struct ring_part **parts;
 	size_t nr_parts;
@@ -32,6 +33,8 @@ int ring_add(struct ring *ring, const struct report *report);
 int ring_commit(struct ring *ring);
 
 bool ring_is_empty(const struct ring *ring);
+/* How far back it will reach: its span, or what it holds now if its size allows no more. */
+uint64_t ring_reach_ns(const struct ring *ring);
 
 /* Between intervals. Copies no data. Release @excerpt on the ring's thread, even after failure. */
 int ring_take(struct ring *ring, struct ring_excerpt *excerpt);

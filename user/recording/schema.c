@@ -12,9 +12,9 @@
 
 /* Files hold these names, not the numbers, so the enums are free to change. */
 static const char *const views[] = {
-	[VIEW_GRID] = "grid",     [VIEW_HIST] = "hist",   [VIEW_STACKS] = "stacks",
-	[VIEW_EVENTS] = "events", [VIEW_LINES] = "lines", [VIEW_NONE] = "none",
-	[VIEW_BARS] = "bars",
+	[VIEW_GRID] = "grid",     [VIEW_HIST] = "hist",         [VIEW_STACKS] = "stacks",
+	[VIEW_EVENTS] = "events", [VIEW_LINES] = "lines",       [VIEW_NONE] = "none",
+	[VIEW_BARS] = "bars",     [VIEW_REQUESTS] = "requests",
 };
 
 static const char *const types[] = {
@@ -42,6 +42,7 @@ static const struct {
 	{ "drawn", offsetof(struct column, drawn) },
 	{ "whole", offsetof(struct column, whole) },
 	{ "spare", offsetof(struct column, spare) },
+	{ "heading", offsetof(struct column, heading) },
 	{ "percent", offsetof(struct column, percent) },
 	{ "unit_before", offsetof(struct column, unit_before) },
 	{ "level_before", offsetof(struct column, level_before) },
@@ -81,6 +82,8 @@ static json_t *encode_column(const struct column *column)
 		merges[column_merge_over_time(column)], "share_of", column->share_of, "stats",
 		unless_zero(column->stats), "width", unless_zero(column->width));
 
+	if (column->share_within)
+		json_object_set_new(object, "share_within", json_string(column->share_within));
 	if (column->glyph)
 		json_object_set_new(object, "glyph", json_stringn(&column->glyph, 1));
 	for (size_t i = 0; i < ARRAY_SIZE(flags); i++) {
@@ -146,6 +149,7 @@ static const char *decode_column(const json_t *object, struct column *column)
 		.stats = number_up_to(object, "stats", 2 * STAT_MAX - 1),
 		.width = number_up_to(object, "width", MAX_WIDTH),
 		.share_of = json_text(object, "share_of"),
+		.share_within = json_text(object, "share_within"),
 		.glyph = *(is_plain(glyph) ? glyph : ""),
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(flags); i++)

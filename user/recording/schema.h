@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* How a recording describes its tables. docs/recording-format.md is the specification. */
+/* How a recording describes its tables. docs/internals/recording-format.md specifies it. */
 #pragma once
 
 #include <jansson.h>
@@ -8,7 +8,6 @@
 
 #define RECORDING_MAGIC "asp-recording"
 #define RECORDING_VERSION 2
-#define RECORDING_PLAIN_VERSION 1 /* of a recording with no "restart" line */
 #define RECORDING_MAX_COLUMNS 128
 
 struct schema {

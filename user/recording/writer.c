@@ -3,11 +3,13 @@
 #include "recording/writer.h"
 
 #include <errno.h>
+#include <float.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <zlib.h>
 
+#include "format/format.h"
 #include "recording/dictionary.h"
 #include "recording/schema.h"
 
@@ -105,6 +107,7 @@ static int put_id(FILE *file, long id)
 
 static int put_cell(struct writer *writer, const struct column *column, const struct cell *cell)
 {
+	bool is_weight = column->unit == UNIT_COUNT && column->merge == MERGE_SUM;
 	FILE *file = writer->rows.file;
 
 	if (cell_is_null(cell)) {
@@ -115,8 +118,8 @@ static int put_cell(struct writer *writer, const struct column *column, const st
 	case TYPE_REAL:
 		if (column->merge == MERGE_MEAN && cell->count > 1)
 			fprintf(file, "[%.7g,%" PRIu32 "]", cell->real, cell->count);
-		else
-			fprintf(file, "%.7g", cell->real);
+		else /* A count with a fraction is a folded file's weight, to be kept as given. */
+			fprintf(file, "%.*g", is_weight ? DBL_DIG : 7, cell->real);
 		return 0;
 	case TYPE_TEXT:
 		if (strlen(cell->text) <= SHORT_TEXT)
@@ -163,6 +166,7 @@ static int put_rows(struct writer *writer, const char *command, const struct tab
 		fprintf(writer->lines.file,
 			"{\"type\":\"rows\",\"command\":\"%s\",\"table\":\"%s\",\"rows\":[%.*s]}\n",
 			command, table->name, (int)writer->rows.size, writer->rows.bytes);
+		err = err ?: compress_lines(writer, Z_NO_FLUSH);
 	}
 	return err;
 }
@@ -177,6 +181,10 @@ static int put_heading(FILE *file, const struct report *report)
 		report->events_only ? "events" : "report", report->command, report->start_ns,
 		report->duration_ns);
 	err = put_counts(file, report->lost);
+	if (!err && report->shared_lost && report->shared_lost->nr) {
+		fputs(",\"shared_lost\":", file);
+		err = put_counts(file, report->shared_lost);
+	}
 	fputs(",\"tables\":[", file);
 	for (size_t i = 0; i < report->nr_tables; i++)
 		fprintf(file, "%s\"%s\"", i ? "," : "", report->tables[i]->name);
@@ -190,8 +198,7 @@ static void put_opening(FILE *file, enum writer_opening opening)
 		fputs("{\"type\":\"restart\"}\n", file);
 	else
 		fprintf(file, "{\"type\":\"%s\",\"version\":%d,\"asp\":\"%s\"}\n", RECORDING_MAGIC,
-			opening == WRITER_HEAD ? RECORDING_VERSION : RECORDING_PLAIN_VERSION,
-			ASP_VERSION);
+			RECORDING_VERSION, ASP_VERSION);
 }
 
 struct writer *writer_new(FILE *file, enum writer_opening opening)
@@ -249,3 +256,33 @@ int writer_finish(struct writer *writer, bool last)
 		fputs("{\"type\":\"end\"}\n", writer->lines.file);
 	return compress_lines(writer, Z_FINISH);
 }
+
+static int recording_write(struct sink *sink, const struct report *report)
+{
+	sink->state = sink->state ?: writer_new(sink->file, WRITER_HEAD);
+	return sink->state ? writer_add(sink->state, report) : -ENOMEM;
+}
+
+static int recording_commit(struct sink *sink)
+{
+	return sink->state ? writer_commit(sink->state) : -ENOMEM;
+}
+
+static int recording_finish(struct sink *sink)
+{
+	int err = sink->state ? writer_finish(sink->state, true) : -ENOMEM;
+
+	writer_free(sink->state);
+	sink->state = NULL;
+	return err;
+}
+
+const struct format recording_format = {
+	.name = "asp",
+	.endings = ".asp",
+	.binary = "a recording",
+	.whole_run = true,
+	.write = recording_write,
+	.commit = recording_commit,
+	.finish = recording_finish,
+};

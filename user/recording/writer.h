@@ -7,9 +7,8 @@
 #include "model/report.h"
 
 enum writer_opening {
-	WRITER_WHOLE, /* a recording of one member */
-	WRITER_HEAD,  /* the first of several */
-	WRITER_PART,  /* a later one, which needs nothing that those before it define */
+	WRITER_HEAD, /* the first member, and often the only one */
+	WRITER_PART, /* a later one, which needs nothing that those before it define */
 };
 
 struct writer;

@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -59,27 +60,44 @@ static uint64_t count_ios(const char *dir)
 	return parse_stat(line.text).completed;
 }
 
-static void list_below(const char *dir, const char *folder, struct block_disk *disk)
+/* Lists the devices that @pattern, a glob, finds. Returns how much I/O they have completed. */
+static uint64_t list_below(const char *dir, const char *pattern, struct block_disk *disk)
 {
 	char path[PATH_MAX + NAME_MAX];
-	struct dirent *entry;
-	DIR *list;
+	uint64_t ios = 0;
+	glob_t found;
 
-	snprintf(path, sizeof(path), "%s/%s", dir, folder);
-	list = opendir(path);
-	if (!list)
-		return;
-	while ((entry = readdir(list))) {
-		if (entry->d_type == DT_LNK)
-			text_append(disk->below, sizeof(disk->below), "%s%.31s",
-				    *disk->below ? " " : "", entry->d_name);
+	snprintf(path, sizeof(path), "%s/%s", dir, pattern);
+	if (glob(path, 0, NULL, &found))
+		return 0;
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		text_append(disk->below, sizeof(disk->below), "%s%.31s", i ? " " : "",
+			    basename(found.gl_pathv[i]));
+		ios += *disk->paths ? count_ios(found.gl_pathv[i]) : 0;
 	}
-	closedir(list);
+	globfree(&found);
+	return ios;
+}
+
+/*
+ * Only since Linux 6.15 does sysfs link a namespace to its paths. Their names tell on every kernel:
+ * nvme0c3n1 is the way to nvme0n1 through controller 3.
+ */
+static void find_paths(struct block_disk *disk)
+{
+	const char *namespace = strrchr(disk->name, 'n');
+	uint64_t ios;
+
+	snprintf(disk->paths, sizeof(disk->paths), "%.*sc*%s", (int)(namespace - disk->name),
+		 disk->name, namespace);
+	ios = list_below(SYS_BLOCK, disk->paths, disk);
+	/* On 6.1 the namespace has no counts of its own. */
+	disk->ios = disk->ios ?: ios;
 }
 
 static void describe(const char *dir, struct block_disk *disk)
 {
-	struct sysfs_line label;
+	struct sysfs_line label, size;
 
 	*disk = (struct block_disk){ .has_requests = has_entry(dir, "mq"), .ios = count_ios(dir) };
 	snprintf(disk->name, sizeof(disk->name), "%.31s", basename(dir));
@@ -88,8 +106,12 @@ static void describe(const char *dir, struct block_disk *disk)
 		*at = '/';
 	sysfs_read(&label, "%s/dm/name", dir);
 	snprintf(disk->label, sizeof(disk->label), "%.127s", label.text);
-	list_below(dir, "slaves", disk);
-	list_below(dir, "multipath", disk);
+	sysfs_read(&size, "%s/size", dir);
+	disk->has_size = strtoull(size.text, NULL, 10);
+	if (!disk->has_requests && !strncmp(disk->name, "nvme", strlen("nvme")))
+		find_paths(disk);
+	else
+		list_below(dir, "slaves/*", disk);
 }
 
 int block_disk_find(const char *name, struct block_disk *disk)

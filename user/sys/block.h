@@ -9,8 +9,10 @@ struct block_disk {
 	char name[32];   /* the kernel's own */
 	char label[128]; /* device-mapper's name for it, or empty */
 	char below[256]; /* the devices that it passes I/O on to, separated by spaces */
+	char paths[32];  /* for an NVMe multipath namespace, a glob of its paths' names */
 	uint64_t ios;    /* reads, writes and discards completed */
 	bool has_requests;
+	bool has_size;
 	bool through_partition; /* it was asked for by the name of one of its partitions */
 };
 

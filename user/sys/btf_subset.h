@@ -1,18 +1,20 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The part of the kernel's BTF that some BPF objects need for CO-RE. Every pointer in it is a
- * void *, and IDs change: bpf_core_type_id_kernel() and bpf_core_type_matches() cannot use it.
+ * The part of the kernel's BTF that BPF objects name, as a file for libbpf's btf_custom_path.
+ * libbpf reads that file for each object, and scans all of it for each type that the object uses.
+ *
+ * Types get new IDs and every pointer is to void. Relocations of fields, sizes, existence and
+ * enumerators depend on neither.
  */
 #pragma once
 
-#include "sys/btf_index.h"
+#include <bpf/btf.h>
 
 struct btf_subset;
 
-/* @kernel must outlive it. NULL when out of memory. */
-struct btf_subset *btf_subset_new(const struct btf_index *kernel);
+/* @whole must outlive it. NULL if there can be no such file, as without /proc. */
+struct btf_subset *btf_subset_new(const struct btf *whole);
 void btf_subset_free(struct btf_subset *subset);
-
-/* Adds the types that share a name with one of @object's, and all that those embed. */
-int btf_subset_add(struct btf_subset *subset, const struct btf *object);
-const struct btf *btf_subset_btf(const struct btf_subset *subset);
+const char *btf_subset_path(const struct btf_subset *subset);
+/* Adds the types that @object has by name. Meanwhile, other threads may read the file. */
+int btf_subset_cover(struct btf_subset *subset, const struct btf *object);

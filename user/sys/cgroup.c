@@ -123,29 +123,38 @@ int cgroup_mount_of(const char *controller, char *dir, size_t size)
 	return found->hierarchy ? 1 : 2;
 }
 
-int cgroup_walk(int hierarchy, int (*fn)(void *ctx, uint64_t id, const char *path), void *ctx)
+/* Paths are given without their first @skip bytes. */
+static int walk_from(const char *dir, size_t skip, cgroup_fn fn, void *ctx)
 {
-	struct mount mounts[MAX_MOUNTS], *mount = mounts, *end = mounts + list_mounts(mounts);
+	FTS *walk = fts_open((char *[]){ (char *)dir, NULL },
+			     FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT | FTS_XDEV, NULL);
 	const FTSENT *entry;
 	int err = 0;
-	FTS *walk;
 
-	while (mount < end && mount->hierarchy != hierarchy)
-		mount++;
-	if (mount == end)
-		return 0;
-	walk = fts_open((char *[]){ mount->dir, NULL },
-			FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT | FTS_XDEV, NULL);
 	if (!walk)
 		return -errno;
 	while (!err && (entry = fts_read(walk))) {
-		const char *path = entry->fts_path + strlen(mount->dir);
+		const char *path = entry->fts_path + skip;
 
 		if (entry->fts_info == FTS_D)
 			err = fn(ctx, entry->fts_ino, *path ? path : "/");
 	}
 	fts_close(walk);
 	return err;
+}
+
+int cgroup_walk(int hierarchy, cgroup_fn fn, void *ctx)
+{
+	struct mount mounts[MAX_MOUNTS], *mount = mounts, *end = mounts + list_mounts(mounts);
+
+	while (mount < end && mount->hierarchy != hierarchy)
+		mount++;
+	return mount < end ? walk_from(mount->dir, strlen(mount->dir), fn, ctx) : 0;
+}
+
+int cgroup_walk_subtree(const char *dir, cgroup_fn fn, void *ctx)
+{
+	return walk_from(dir, 0, fn, ctx);
 }
 
 static bool ends_with(const char *text, size_t length, const char *ending)

@@ -22,8 +22,12 @@ int cgroup_find(const char *path, struct cgroup_place *place);
 /* Where the hierarchy that would hold @controller is mounted. Returns its version, 1 or 2. */
 int cgroup_mount_of(const char *controller, char *dir, size_t size);
 
+typedef int (*cgroup_fn)(void *ctx, uint64_t id, const char *path);
+
 /* Calls @fn for each cgroup of a hierarchy that is mounted, with its path from the root. */
-int cgroup_walk(int hierarchy, int (*fn)(void *ctx, uint64_t id, const char *path), void *ctx);
+int cgroup_walk(int hierarchy, cgroup_fn fn, void *ctx);
+/* Calls @fn for the cgroup at @dir and each below it, with its directory. */
+int cgroup_walk_subtree(const char *dir, cgroup_fn fn, void *ctx);
 
 struct cgroup_owner {
 	char container[65];      /* the runtime's ID; empty if the path holds none */

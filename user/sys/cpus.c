@@ -34,19 +34,34 @@ bool cpu_mask_parse(const char *text, struct cpu_mask *mask)
 				return false;
 		}
 		for (; first <= last; first++)
-			mask->words[first / 64] |= 1ULL << first % 64;
+			cpu_mask_set(mask, (int)first);
 	} while (*text++ == ',');
 	return !text[-1];
 }
 
-int cpu_mask_online(struct cpu_mask *mask)
+static int read_mask(const char *name, struct cpu_mask *mask)
 {
 	struct sysfs_line line;
-	int err = sysfs_read(&line, "/sys/devices/system/cpu/online");
+	int err = sysfs_read(&line, "/sys/devices/system/cpu/%s", name);
 
 	if (err)
 		return err;
 	return cpu_mask_parse(line.text, mask) ? 0 : -EINVAL;
+}
+
+int cpu_mask_online(struct cpu_mask *mask)
+{
+	return read_mask("online", mask);
+}
+
+int cpu_mask_present(struct cpu_mask *mask)
+{
+	return read_mask("present", mask);
+}
+
+void cpu_mask_set(struct cpu_mask *mask, int cpu)
+{
+	mask->words[cpu / 64] |= 1ULL << cpu % 64;
 }
 
 bool cpu_mask_has(const struct cpu_mask *mask, int cpu)

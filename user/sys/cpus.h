@@ -14,7 +14,10 @@ struct cpu_mask {
 /* "0-3,8". False if @text is anything else. */
 bool cpu_mask_parse(const char *text, struct cpu_mask *mask);
 int cpu_mask_online(struct cpu_mask *mask);
+int cpu_mask_present(struct cpu_mask *mask);
 
+/* @cpu must be below CPU_MASK_BITS. */
+void cpu_mask_set(struct cpu_mask *mask, int cpu);
 bool cpu_mask_has(const struct cpu_mask *mask, int cpu);
 /* The first CPU above @cpu, or -1. */
 int cpu_mask_next(const struct cpu_mask *mask, int cpu);

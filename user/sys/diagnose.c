@@ -2,22 +2,17 @@
 #include "sys/diagnose.h"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
-#include <linux/capability.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "sys/capability.h"
+#include "sys/kernel.h"
+#include "sys/perf.h"
 #include "util.h"
-
-bool has_capability(int capability)
-{
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
-
-	return !syscall(SYS_capget, &header, sets) &&
-	       sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
-}
 
 static bool may_load(void)
 {
@@ -44,9 +39,14 @@ static bool has_btf(void)
 	return !access("/sys/kernel/btf/vmlinux", R_OK);
 }
 
-static bool has_task_storage(void)
+/* BTF that cannot be read says nothing against the kernel. */
+static bool has_allocator(void)
 {
-	return libbpf_probe_bpf_map_type(BPF_MAP_TYPE_TASK_STORAGE, NULL) > 0;
+	struct btf *btf = btf__load_vmlinux_btf();
+	bool found = !btf || kernel_has_bpf_allocator(btf);
+
+	btf__free(btf);
+	return found;
 }
 
 /* Loads a bare call: it passes only if the kernel knows the helper and lets asp use it. */
@@ -66,12 +66,6 @@ static bool may_read_kernel(void)
 			       read_nothing, ARRAY_SIZE(read_nothing), NULL);
 
 	return fd >= 0 && !close(fd);
-}
-
-static bool has_task_pt_regs(void)
-{
-	return libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_task_pt_regs, NULL) >
-	       0;
 }
 
 static bool may_load_and_trace(void)
@@ -95,12 +89,10 @@ const struct requirement bpf_requirements[] = {
 	  "bpf() is refused despite asp's capabilities, by a user namespace, seccomp or a security module; run asp on the host or in a privileged container" },
 	{ "BTF", has_btf, NULL,
 	  "no BTF at /sys/kernel/btf/vmlinux; mount sysfs, or boot a kernel with CONFIG_DEBUG_INFO_BTF=y" },
-	{ "task storage", has_task_storage, may_try_programs,
-	  "this kernel lacks BPF task storage; asp needs Linux 5.15 or later" },
+	{ "BPF allocator", has_allocator, has_btf,
+	  "this kernel lacks the BPF memory allocator, which makes tracing safe; boot Linux 6.1 or later" },
 	{ "no lockdown", may_read_kernel, may_try_programs,
 	  "kernel lockdown forbids BPF to read kernel memory; boot with lockdown=integrity or none" },
-	{ "task registers", has_task_pt_regs, may_try_programs,
-	  "this kernel lacks the BPF helper bpf_task_pt_regs; asp needs Linux 5.15 or later" },
 	{},
 };
 
@@ -114,3 +106,51 @@ const char *diagnose_bpf(void)
 	}
 	return NULL;
 }
+
+static bool may_ptrace(void)
+{
+	return has_capability(CAP_SYS_PTRACE);
+}
+
+static bool may_read_any_file(void)
+{
+	return has_capability(CAP_DAC_READ_SEARCH) || has_capability(CAP_DAC_OVERRIDE);
+}
+
+/* Returns 0 or the error from opening the event on the CPU that asp is running on. */
+static int try_event(const char *name)
+{
+	const struct event_part *part;
+	struct problem problem;
+	struct event event;
+	int cpu = sched_getcpu(), fd = event_parse(name, &event, &problem);
+
+	if (fd)
+		return fd;
+	part = event_part_on(&event, cpu);
+	fd = part ? perf_open(&part->attr, -1, cpu, -1, 0) : -ENODEV;
+	event_release(&event);
+	return fd < 0 ? fd : close(fd);
+}
+
+static bool may_open_events(void)
+{
+	return !try_event("cpu-clock");
+}
+
+static bool has_pmu(void)
+{
+	return !try_event("cycles");
+}
+
+const struct requirement optional_requirements[] = {
+	{ "CAP_SYS_PTRACE", may_ptrace, NULL,
+	  "stacks of other users' processes are [incomplete]; run asp with sudo, or grant it" },
+	{ "CAP_DAC_READ_SEARCH", may_read_any_file, NULL,
+	  "stacks through files that asp's user cannot read are [incomplete]; run asp with sudo, or grant it" },
+	{ "perf events", may_open_events, NULL,
+	  "no profiles or machine-wide counters, and short-lived processes lack names; grant CAP_PERFMON, or CAP_SYS_ADMIN where kernel.perf_event_paranoid is above 2" },
+	{ "PMU", has_pmu, may_open_events,
+	  "no hardware counters, so profiles sample on the CPU clock; in a virtual machine, enable the virtual PMU or use a bare-metal instance" },
+	{},
+};

@@ -4,9 +4,6 @@
 
 #include <stdbool.h>
 
-/* Whether asp holds a capability, such as CAP_BPF. */
-bool has_capability(int capability);
-
 struct requirement {
 	const char *name; /* NULL ends a table */
 	bool (*is_met)(void);
@@ -16,6 +13,8 @@ struct requirement {
 
 /* What every tracer needs. */
 extern const struct requirement bpf_requirements[];
+/* What asp can do without, each at the cost of one feature. */
+extern const struct requirement optional_requirements[];
 
 /* The cause and its remedy, or NULL if nothing that every tracer needs is amiss. */
 const char *diagnose_bpf(void);

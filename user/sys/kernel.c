@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "sys/btf_index.h"
 #include "sys/perf.h"
 #include "sys/sysfs.h"
 
@@ -18,6 +17,14 @@
 bool kernel_feature_allowed(const char *name)
 {
 	return !list_has(getenv("ASP_DISABLE"), name);
+}
+
+/* 0 if there is none. */
+static __u32 find_type(const struct btf *btf, const char *name, __u32 kind)
+{
+	__s32 id = btf__find_by_name_kind(btf, name, kind);
+
+	return id > 0 ? id : 0;
 }
 
 static bool has_member(const struct btf *btf, const struct btf_type *type, const char *field)
@@ -32,54 +39,56 @@ static bool has_member(const struct btf *btf, const struct btf_type *type, const
 	return false;
 }
 
-bool kernel_has_field(const struct btf_index *btf, const char *structure, const char *field)
+bool kernel_has_field(const struct btf *btf, const char *structure, const char *field)
 {
-	__u32 id = btf_index_find(btf, structure, BTF_KIND_STRUCT);
-	const struct btf *types = btf_index_btf(btf);
+	__u32 id = find_type(btf, structure, BTF_KIND_STRUCT);
 
 	return id && kernel_feature_allowed(field) &&
-	       has_member(types, btf__type_by_id(types, id), field);
+	       has_member(btf, btf__type_by_id(btf, id), field);
 }
 
-int kernel_tracepoint_args(const struct btf_index *btf, const char *tracepoint)
+bool kernel_has_bpf_allocator(const struct btf *btf)
 {
-	const struct btf *types = btf_index_btf(btf);
+	return kernel_feature_allowed("bpf_mem_alloc") &&
+	       find_type(btf, "bpf_mem_alloc", BTF_KIND_STRUCT);
+}
+
+int kernel_tracepoint_args(const struct btf *btf, const char *tracepoint)
+{
 	const struct btf_type *pointer;
 	char name[128];
 	__u32 id;
 
 	snprintf(name, sizeof(name), "btf_trace_%s", tracepoint);
-	id = btf_index_find(btf, name, BTF_KIND_TYPEDEF);
+	id = find_type(btf, name, BTF_KIND_TYPEDEF);
 	if (!id || !kernel_feature_allowed(tracepoint))
 		return 0;
-	pointer = btf__type_by_id(types, btf__type_by_id(types, id)->type);
+	pointer = btf__type_by_id(btf, btf__type_by_id(btf, id)->type);
 	/* The first parameter is the probe's private data. */
-	return btf_vlen(btf__type_by_id(types, pointer->type)) - 1;
+	return btf_vlen(btf__type_by_id(btf, pointer->type)) - 1;
 }
 
-int kernel_enumerator(const struct btf_index *btf, const char *name, int otherwise)
+int kernel_enumerator(const struct btf *btf, const char *name, int otherwise)
 {
-	const struct btf *types = btf_index_btf(btf);
-
-	for (__u32 id = 1, count = btf__type_cnt(types); id < count; id++) {
-		const struct btf_type *type = btf__type_by_id(types, id);
+	for (__u32 id = 1, count = btf__type_cnt(btf); id < count; id++) {
+		const struct btf_type *type = btf__type_by_id(btf, id);
 
 		for (int i = 0; btf_is_enum(type) && i < btf_vlen(type); i++) {
-			if (!strcmp(btf__name_by_offset(types, btf_enum(type)[i].name_off), name))
+			if (!strcmp(btf__name_by_offset(btf, btf_enum(type)[i].name_off), name))
 				return btf_enum(type)[i].val;
 		}
 	}
 	return otherwise;
 }
 
-bool kernel_loads_fentry(const struct btf_index *btf, const char *function)
+bool kernel_loads_fentry(const struct btf *btf, const char *function)
 {
 	static const struct bpf_insn return_zero[] = {
 		{ .code = BPF_ALU64 | BPF_MOV | BPF_K },
 		{ .code = BPF_JMP | BPF_EXIT },
 	};
 	LIBBPF_OPTS(bpf_prog_load_opts, opts, .expected_attach_type = BPF_TRACE_FENTRY);
-	__u32 id = btf_index_find(btf, function, BTF_KIND_FUNC);
+	__u32 id = find_type(btf, function, BTF_KIND_FUNC);
 	int program;
 
 	if (!id || !kernel_feature_allowed("fentry"))

@@ -3,54 +3,60 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/uio.h>
 
-#include "sys/deadline.h"
+#include "sys/helper.h"
 
-/* The list ends with a peek that has no room for bytes. */
-static int read_each(void *job)
-{
-	for (struct peek *peek = job; peek->bytes; peek++) {
-		const struct iovec to = { peek->bytes, peek->size };
-		/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-		const struct iovec from = { (void *)peek->address, peek->size };
-		ssize_t size = process_vm_readv(peek->tid, &to, 1, &from, 1, 0);
-
-		peek->result = size < 0 ? -errno : size;
-	}
-	return 0;
-}
+struct peeks {
+	size_t nr;
+	struct peek list[MAX_PEEKS];
+};
 
 static size_t room_for(const struct peek *peek)
 {
 	return roundup(peek->size, sizeof(uint64_t));
 }
 
+/* Sends the block that peek_all() returns: room for the list, then the bytes of each place. */
+static int read_each(void *arg)
+{
+	struct peeks *peeks = arg;
+
+	helper_send(0, peeks->list, peeks->nr * sizeof(*peeks->list));
+	for (struct peek *peek = peeks->list; peek < peeks->list + peeks->nr; peek++) {
+		const struct iovec to = { calloc(1, room_for(peek) + 1), peek->size };
+		/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+		const struct iovec from = { (void *)peek->address, peek->size };
+		ssize_t size;
+
+		if (!to.iov_base)
+			return -ENOMEM;
+		size = process_vm_readv(peek->tid, &to, 1, &from, 1, 0);
+		peek->result = size < 0 ? -errno : size;
+		helper_send(0, to.iov_base, room_for(peek));
+		free(to.iov_base);
+	}
+	return 0;
+}
+
 int peek_all(const struct peek *wanted, size_t nr, uint64_t patience_ns, struct peek **done)
 {
-	struct peek *peeks;
-	size_t room = 0;
+	struct peeks peeks = { .nr = nr };
+	struct helper_job job = HELPER_JOB(read_each, &peeks, patience_ns);
 	char *bytes;
 	int err;
 
-	for (size_t i = 0; i < nr; i++)
-		room += room_for(&wanted[i]);
-	peeks = malloc((nr + 1) * sizeof(*peeks) + room);
-	if (!peeks)
-		return -ENOMEM;
-	bytes = (char *)&peeks[nr + 1];
-	for (size_t i = 0; i < nr; i++) {
-		peeks[i] = wanted[i];
-		peeks[i].bytes = bytes;
-		bytes += room_for(&wanted[i]);
+	memcpy(peeks.list, wanted, nr * sizeof(*wanted));
+	err = helper_run(&job);
+	if (err)
+		return err;
+	*done = job.outputs[0].bytes;
+	bytes = (char *)(*done + nr);
+	for (size_t i = 0; i < nr; bytes += room_for(&wanted[i++])) {
+		(*done)[i] = peeks.list[i];
+		(*done)[i].bytes = bytes;
 	}
-	peeks[nr] = (struct peek){};
-
-	err = deadline_run(read_each, free, peeks, patience_ns);
-	if (!err)
-		*done = peeks;
-	else if (err != -ETIME)
-		free(peeks);
-	return err;
+	return 0;
 }

@@ -19,6 +19,6 @@ struct peek {
 
 /*
  * Reads up to MAX_PEEKS places. *@done gets @wanted with the results, in one block to be freed.
- * Returns -ETIME as deadline_run() does. Give the threads of one process, to know whom to blame.
+ * Returns -ETIME as helper_run() does. Give the threads of one process, to know whom to blame.
  */
 int peek_all(const struct peek *wanted, size_t nr, uint64_t patience_ns, struct peek **done);

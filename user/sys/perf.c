@@ -2,13 +2,14 @@
 #include "sys/perf.h"
 
 #include <errno.h>
-#include <linux/capability.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "sys/diagnose.h"
-#include "sys/pmu/machine.h"
+#include "sys/capability.h"
+
+#define TRIAL_ROUNDS 50000
 
 void event_release(struct event *event)
 {
@@ -52,6 +53,46 @@ int perf_check_alive(int fd)
 		usleep(i * 5000);
 	}
 	return -ENODEV;
+}
+
+static int open_on_self(struct perf_event_attr attr, int group_fd)
+{
+	attr.read_format =
+		PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+	attr.disabled = attr.pinned = group_fd < 0;
+	attr.exclude_kernel = true; /* which needs the least privilege */
+	return perf_open(&attr, 0, -1, group_fd, 0);
+}
+
+static enum perf_trial count_loop(int group_fd, size_t position)
+{
+	struct {
+		uint64_t nr, enabled_ns, running_ns, values[2];
+	} reading;
+
+	ioctl(group_fd, PERF_EVENT_IOC_ENABLE, 0);
+	for (volatile int round = 0; round < TRIAL_ROUNDS; round++)
+		;
+	if (read(group_fd, &reading, sizeof(reading)) <= 0 || !reading.running_ns)
+		return PERF_TRIAL_UNKNOWN;
+	if (reading.values[position])
+		return PERF_TRIAL_COUNTS;
+	return reading.running_ns < reading.enabled_ns ? PERF_TRIAL_UNKNOWN : PERF_TRIAL_SILENT;
+}
+
+enum perf_trial perf_try(const struct perf_event_attr *attr, const struct perf_event_attr *leader)
+{
+	int group_fd = open_on_self(*(leader ?: attr), -1);
+	int fd = leader && group_fd >= 0 ? open_on_self(*attr, group_fd) : group_fd;
+	enum perf_trial result = perf_is_unsupported(fd) ? PERF_TRIAL_SILENT : PERF_TRIAL_UNKNOWN;
+
+	if (fd >= 0) {
+		result = count_loop(group_fd, !!leader);
+		close(fd);
+	}
+	if (leader && group_fd >= 0)
+		close(group_fd);
+	return result;
 }
 
 bool perf_is_unsupported(int err)

@@ -5,14 +5,7 @@
 #include <linux/perf_event.h>
 #include <sys/types.h>
 
-#include "sys/cpus.h"
-#include "sys/problem.h"
-
-enum pmu_kind {
-	PMU_SOFTWARE, /* follows a task, and never runs out of counters */
-	PMU_CORE,
-	PMU_UNCORE, /* counts for a whole socket, and cannot sample */
-};
+#include "sys/pmu/machine.h"
 
 struct event_part {
 	struct perf_event_attr attr; /* size, type, config and the modifiers; the rest is zero */
@@ -46,6 +39,16 @@ int perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int group_
  * offline, however briefly, which ends its events. -EBUSY: it is pinned, and got no counter.
  */
 int perf_check_alive(int fd);
+
+enum perf_trial {
+	PERF_TRIAL_COUNTS,
+	PERF_TRIAL_SILENT,  /* it counted nothing, or the machine refused it as unsupported */
+	PERF_TRIAL_UNKNOWN, /* no privilege, no free counter, or asp is on another type of core */
+};
+
+/* Counts an event that any code causes over a brief loop. @leader is NULL if it needs none. */
+enum perf_trial perf_try(const struct perf_event_attr *attr, const struct perf_event_attr *leader);
+
 /* Whether an error from perf_open() means that the machine cannot count or sample the event. */
 bool perf_is_unsupported(int err);
 /* The cause of such an error and its remedy, to follow "cannot count EVENT: ". */

@@ -3,6 +3,8 @@
 
 #include <errno.h>
 
+#include "sys/oom.h"
+
 int problem_set(struct problem *problem, int err, const char *fmt, ...)
 {
 	struct problem next;
@@ -14,5 +16,5 @@ int problem_set(struct problem *problem, int err, const char *fmt, ...)
 
 int problem_no_memory(struct problem *problem)
 {
-	return problem_set(problem, -ENOMEM, "%s", strerror(ENOMEM));
+	return problem_set(problem, -ENOMEM, OOM_MESSAGE);
 }

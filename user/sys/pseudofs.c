@@ -188,3 +188,25 @@ double pseudofs_field(const char *text, const char *name)
 	}
 	return number;
 }
+
+double pseudofs_column(const char *text, const char *prefix, const char *name)
+{
+	const char *names = text ? strstr(text, prefix) : NULL;
+	const char *numbers = names ? strchr(names, '\n') : NULL;
+	double number = NAN;
+
+	if (!numbers || strncmp(++numbers, prefix, strlen(prefix)) != 0)
+		return NAN;
+	for (;;) {
+		size_t length = strcspn(names, " \n");
+
+		if (length == strlen(name) && !strncmp(names, name, length)) {
+			pseudofs_parse(numbers, &number, 1);
+			return number;
+		}
+		names += length;
+		numbers += strcspn(numbers, " \n");
+		if (*names++ != ' ' || *numbers++ != ' ')
+			return NAN;
+	}
+}

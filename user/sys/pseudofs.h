@@ -27,3 +27,5 @@ double pseudofs_number(struct pseudofs *fs, const char *fmt, ...) PRINTF_LIKE(2,
 const char *pseudofs_parse(const char *text, double *numbers, size_t nr);
 /* The number after the word @name and any ':' or '=', or NaN. @text may be NULL. */
 double pseudofs_field(const char *text, const char *name);
+/* The same where a line of names is followed by a line of numbers, and both begin with @prefix. */
+double pseudofs_column(const char *text, const char *prefix, const char *name);

@@ -15,10 +15,11 @@ NAMES = sorted(path.stem[len("bench_"):] for path in Path(__file__).parents[1].g
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"out of: {', '.join(NAMES)}")
+    parser.add_argument("names", nargs="*", metavar="NAME[:PART]",
+                        help=f"out of: {', '.join(NAMES)}")
     parser.add_argument("--quick", action="store_true", help="5 rounds in place of 11")
     args = parser.parse_args()
-    if unknown := set(args.names) - set(NAMES):
+    if unknown := {name.split(":")[0] for name in args.names} - set(NAMES):
         parser.error(f"no benchmark {', '.join(unknown)}; there are {', '.join(NAMES)}")
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -26,9 +27,9 @@ def main() -> int:
     os.sched_setaffinity(0, TOOL_CPUS)
     bench, status = Bench(rounds=5 if args.quick else 11), 0
     bench.print_header()
-    for name in args.names or NAMES:
+    for name, *parts in (word.split(":") for word in args.names or NAMES):
         try:
-            importlib.import_module(f"bench_{name}").run(bench)
+            importlib.import_module(f"bench_{name}").run(bench, *parts)
         except BenchError as error:
             print(f"{name}: {error}", file=sys.stderr)
             status = 1

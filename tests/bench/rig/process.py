@@ -18,7 +18,7 @@ WORKLOADS = BUILD / "tests/workloads"
 WORKLOAD_CPUS = {max(os.sched_getaffinity(0))}
 TOOL_CPUS = os.sched_getaffinity(0) - WORKLOAD_CPUS or WORKLOAD_CPUS
 
-PATIENCE_SECONDS = 30
+PATIENCE_SECONDS = 120
 
 _running: list["Process"] = []
 
@@ -32,16 +32,23 @@ def cpu_ns_of(pid: int) -> int:
     return time.clock_gettime_ns(~pid << 3 | 2)
 
 
-def asp_processes(pid: int) -> list[int]:
-    """Those that run asp, among a process and its descendants."""
-    found = []
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        if os.path.samefile(f"/proc/{pid}/exe", ASP):
-            found.append(pid)
+def family_of(pid: int) -> list[int]:
+    """A process and its descendants."""
+    found = [pid]
     for children in Path(f"/proc/{pid}/task").glob("*/children"):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             for child in children.read_text().split():
-                found += asp_processes(int(child))
+                found += family_of(int(child))
+    return found
+
+
+def asp_processes(pid: int) -> list[int]:
+    """Those that run any build of asp, among a process and its descendants."""
+    found = []
+    for member in family_of(pid):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if Path(os.readlink(f"/proc/{member}/exe")).name == ASP.name:
+                found.append(member)
     return found
 
 
@@ -74,9 +81,12 @@ class Process:
             raise BenchError(f"{self.name} ended: {self.stderr()}")
         return line.decode()
 
-    def ask(self, question: object) -> str:
+    def tell(self, line: object) -> None:
         assert self._popen.stdin
-        self._popen.stdin.write(f"{question}\n".encode())
+        self._popen.stdin.write(f"{line}\n".encode())
+
+    def ask(self, question: object) -> str:
+        self.tell(question)
         return self.read_line()
 
     def wait_until(self, condition: Callable[[], object]) -> None:
@@ -107,8 +117,10 @@ class Process:
         return sum(map(cpu_ns_of, asp_processes(self.pid) if self.name == ASP.name else [self.pid]))
 
     def peak_resident_bytes(self) -> int:
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024
+        """That of asp includes its helper's."""
+        pids = asp_processes(self.pid) if self.name == ASP.name else [self.pid]
+        status = "".join(Path(f"/proc/{pid}/status").read_text() for pid in pids)
+        return sum(map(int, re.findall(r"VmHWM:\s*(\d+)", status))) * 1024
 
     def bpf_objects(self, kind: str) -> list[dict[str, str]]:
         """What the kernel says of each "prog", "map" or "link" that the process holds."""

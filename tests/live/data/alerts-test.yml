@@ -89,6 +89,14 @@ tests:
         values: 0+60x30
       - series: 'asp_accept_listeners_drops_total{port="22"}'
         values: 500x30
+      - series: 'asp_accept_unix_listeners_peak_depth{path="/run/full"}'
+        values: 21x30
+      - series: 'asp_accept_unix_listeners_backlog{path="/run/full"}'
+        values: 20x30
+      - series: 'asp_accept_unix_listeners_peak_depth{path="/run/busy"}'
+        values: 20x30
+      - series: 'asp_accept_unix_listeners_backlog{path="/run/busy"}'
+        values: 20x30
       - series: 'asp_tcpretrans_flows_segments_total{cgroup="/lossy"}'
         values: 0+6000x30
       - series: 'asp_tcpretrans_flows_segments_total{cgroup="/fine"}'
@@ -100,6 +108,13 @@ tests:
           - exp_labels: {severity: warning, port: 80}
             exp_annotations:
               summary: Port 80 drops connections
+              next: asp-accept 10 1
+      - eval_time: 20m
+        alertname: AspUnixListenerFull
+        exp_alerts:
+          - exp_labels: {severity: warning, path: /run/full}
+            exp_annotations:
+              summary: The accept queue of /run/full is full
               next: asp-accept 10 1
       - eval_time: 20m
         alertname: AspRetransmits

@@ -45,16 +45,10 @@ class Result(NamedTuple):
         """A table's rows, from all lines."""
         return [row for report in self.reports() for row in report["tables"].get(table, [])]
 
-    def lost(self, unseen=False):
-        """Lost events by cause, from all lines; causes that lost nothing are left out.
-
-        So is "unseen", unless asked for: some kernels withhold a switch now and then.
-        """
-        lost = sum((collections.Counter(report["lost"]) for report in self.reports()),
+    def lost(self):
+        """Lost events by cause, from all lines; causes that lost nothing are left out."""
+        return sum((collections.Counter(report["lost"]) for report in self.reports()),
                    collections.Counter())
-        if not unseen:
-            del lost["unseen"]
-        return lost
 
     def folded(self):
         """Folded stacks as {(comm, root, ..., leaf): value}."""
@@ -96,7 +90,7 @@ class Process:
     caps     run as `uid` with only these capabilities, such as ["bpf", "perfmon"]
     cgroup   start in this Cgroup
     cpus     start on these CPUs
-    disable  features to hide from asp, which forces a lower rung
+    disable  features to hide from asp, which forces a fallback
     env      variables to add
     under    a command to run it through, such as ["unshare", "--net"]
     Other keywords go to subprocess.Popen.
@@ -191,8 +185,9 @@ def state_of(pid):
 
 
 def only_child(pid):
+    """Of asp, its command: the helper is started later."""
     with open(f"/proc/{pid}/task/{pid}/children") as children:
-        return int(children.read())
+        return int(children.read().split()[0])
 
 
 @contextlib.contextmanager

@@ -13,7 +13,8 @@ REPORTS = Path("/run/asp-reports")
 ORDINARY = "/run/asp-ordinary"
 # Said when /proc is made up, and when asp is killed during the search for leaks.
 HARMLESS = re.compile(r"==\d+==(WARNING: reading executable name failed|Unable to get registers"
-                      r"|Running thread \d+ was not suspended).*\n")
+                      r"|Running thread \d+ was not suspended"
+                      r"|WARNING: ASan is ignoring .* top: 0x0+;.*\n.*\nFor details).*\n")
 
 
 def take_reports():

@@ -26,6 +26,10 @@ def adopt(process):
     defer(process.close)
 
 
+def processes():
+    return [process for scope in _open for process in scope.processes]
+
+
 def transcripts():
     return [process.transcript() for scope in _open for process in scope.processes[-8:]]
 

@@ -2,6 +2,7 @@
 """The man pages and completion say what --help does."""
 import os
 import re
+import shutil
 
 import pytest
 
@@ -45,6 +46,22 @@ def test_the_pages_pass_lint():
     assert not run("mandoc", "-T", "lint", "-W", "warning", *pages).stdout
 
 
+def test_gawk_and_mawk_make_the_same_pages_without_a_warning(tmp_path):
+    def pages(awk):
+        (tmp_path / awk).mkdir()
+        (tmp_path / awk / "awk").symlink_to(shutil.which(awk))
+        results = [run("packaging/man-page", BUILD / "packaging/describe", 1, name, *COMMANDS,
+                       cwd=ROOT, env={"PATH": f"{tmp_path / awk}:{os.environ['PATH']}"})
+                   for name in ["asp", *(f"asp-{command}" for command in COMMANDS)]]
+        assert {result.stderr for result in results} == {""}
+        return "".join(result.stdout for result in results).splitlines()
+
+    lines = pages("gawk")
+    assert lines == pages("mawk")
+    # The first row of a table is its caption, and not one more entry.
+    assert r"\fIstate / the thread is:\fR" in lines
+
+
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_page_has_every_option_and_example_of_help(command):
     sections = page(f"asp-{command}")
@@ -57,7 +74,8 @@ def test_a_page_has_every_option_and_example_of_help(command):
 
 def test_a_page_has_the_fields_and_limits_of_its_docs():
     sections = page("asp-profile")
-    table = (ROOT / "docs/profile.md").read_text().split("## JSON")[1].split("\n## ")[0]
+    table = (ROOT / "docs/reference/json.md").read_text().split("## asp-profile")[1]
+    table = table.split("\n## ")[0]
     fields = re.findall(r"`(\w+)`", table)
     assert fields and all(field in sections["JSON"] for field in fields)
     assert "LIMITS" in sections

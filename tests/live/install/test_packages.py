@@ -75,7 +75,8 @@ def check_installation(machine, prefix):
                for name in {' '.join(NAMES)}; do
                    complete -r; _completion_loader $name || :; complete -p $name | grep -w _asp
                done""")
-    assert machine.path(f"{prefix}/share/doc/asp/usage.md").exists()
+    for page in (ROOT / "docs").rglob("*.md"):
+        assert machine.path(f"{prefix}/share/doc/asp/{page.relative_to(ROOT / 'docs')}").exists()
     for unit in UNITS:
         text = machine.path(f"{prefix}/lib/systemd/system/{unit}").read_text()
         assert re.search(rf"^ExecStart={prefix}/bin/asp", text, re.M)

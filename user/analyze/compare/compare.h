@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What differs between two runs. docs/report.md explains the method. */
+/* What differs between two runs. docs/internals/methods.md explains the method. */
 #pragma once
 
 #include "model/run.h"

@@ -5,6 +5,8 @@
 #include "analyze/compare/measures.h"
 #include "util.h"
 
+#define MAX_SENTENCE 512
+
 /* The tables of the result's first report. */
 enum result_table {
 	TABLE_SUMMARY,
@@ -27,10 +29,6 @@ static inline struct table *table_at(const struct comparison *comparison, enum r
 	return comparison->result->reports[0].tables[which];
 }
 
-/* Adds a sentence to a table of them. */
-PRINTF_LIKE(3, 4)
-int comparison_say(struct comparison *comparison, enum result_table which, const char *format, ...);
-
 int compare_environment(struct comparison *comparison);
 
 /* These gather the measures of a collector that both runs have. */
@@ -38,11 +36,5 @@ int gather_metrics(struct comparison *comparison, const char *collector);
 /* Also appends the report of differential stacks, if there are stacks. */
 int gather_stacks(struct comparison *comparison, const char *collector);
 
-/* Marks the gathered measures that moved, and fills the summary. */
-int give_verdict(struct comparison *comparison);
-
 /* Adds the tables "runs" and "run_notes" to the first report. */
 int describe_runs(struct comparison *comparison);
-
-bool interval_is_usable(const struct run *run, const struct report *report);
-size_t count_usable_intervals(const struct run *run);

@@ -1,13 +1,37 @@
 /* SPDX-License-Identifier: MIT */
-/* A family of things measured in both runs, tested together. */
+/* Things measured in both runs, and whether they differ by more than their own noise. */
 #pragma once
 
-#include "analyze/compare/stats.h"
+#include <stddef.h>
+
 #include "hash.h"
 #include "model/run.h"
 
 #define FALSE_DISCOVERY_RATE 0.05
 #define MIN_CHANGE 0.10
+
+/* Fewer values say nothing about their noise. */
+#define SERIES_MIN_LENGTH 3
+
+/* Running sums, so that a series takes the same room however long it is. */
+struct series {
+	size_t length;
+	double sum, squares, neighbours; /* the last: products of each value with the next */
+	double first, last;
+};
+
+void series_add(struct series *series, double value);
+/* Appends zeros up to @length. */
+void series_pad(struct series *series, size_t length);
+
+/*
+ * Two-sided, from Welch's t-test. Each series counts for fewer values the more each resembles
+ * the next (lag-1 autocorrelation). NaN if either is too short.
+ */
+double series_p_value(const struct series *a, const struct series *b);
+
+/* Turns @p into Benjamini and Hochberg's adjusted values, in place. NaNs stay, and do not count. */
+int stats_adjust(double *p, size_t nr);
 
 enum side {
 	BEFORE,
@@ -50,7 +74,6 @@ struct family {
 
 /* Finds or adds one, whose values start as NaN. NULL when out of memory. */
 struct measure *family_get(struct family *family, struct measure_key key);
-void family_release(struct family *family);
 /* Tests those that reach their floor, allowing for their number, and marks those that moved. */
 int family_judge(struct family *family);
 
@@ -61,3 +84,7 @@ void measure_finish(struct measure *measure, const size_t nr_intervals[NR_SIDES]
 /* As a share of the value before; not finite if that was 0. */
 double measure_change(const struct measure *measure);
 bool measure_is_large(const struct measure *measure);
+
+/* Whether it is long enough to compare: the last is often a stub. */
+bool interval_is_usable(const struct run *run, const struct report *report);
+size_t count_usable_intervals(const struct run *run);

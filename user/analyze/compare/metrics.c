@@ -5,13 +5,16 @@
 #include <stdio.h>
 
 #include "analyze/compare/comparison.h"
+#include "model/units.h"
 #include "util.h"
 
 /* They describe the measuring, repeat other tables, or follow addresses that change each run. */
 #define IGNORED_TABLES \
 	"functions,coverage,sampling,next,locks,lock_waits,deadlocks,resources,limits"
 /* The same work gets others of these in each run, so rows go by the name of the process. */
-#define PASSING_KEYS "pid,tid,crowd,holder_pid,holder_tid,netns,pidns"
+#define PASSING_KEYS "pid,tid,crowd,holder_pid,holder_tid,netns,pidns,subject"
+/* They are mostly of the minutes before the run. "runnable" and "blocked" are of the run itself. */
+#define IGNORED_COLUMNS "load1,load5,load15"
 #define NAMES "comm,holder_comm"
 
 /* Below these, a doubling is still nothing to act on. */
@@ -150,7 +153,9 @@ static struct table *regroup_by_name(const struct table *from)
 	for (size_t col = 0; table && col < table->nr_columns; col++) {
 		struct column *column = &table->columns[col];
 
-		column->hidden |= list_has(PASSING_KEYS, column->name);
+		column->hidden |= list_has(PASSING_KEYS "," IGNORED_COLUMNS, column->name);
+		/* These split a row further than a name can say. */
+		column->hidden |= column->type == TYPE_STACK || column->type == TYPE_BOOL;
 		if (list_has(NAMES, column->name))
 			column->merge = MERGE_KEY;
 	}

@@ -1,93 +1,104 @@
 // SPDX-License-Identifier: MIT
 /* CPU time that no process gets: the hypervisor, heat and interrupts take it. */
-#include "analyze/triage/rules.h"
+#include "analyze/triage/rule.h"
 
-bool find_cpu_steal(struct triage *triage)
+#define STEAL_SHARE 0.1
+#define IRQ_SHARE 0.5 /* of one CPU */
+#define IRQ_SKEW 4.0  /* times the mean of the others */
+
+static void find_steal(struct check *check, const struct window *w)
 {
-	const struct table *cpus = triage_table(triage, "use", "cpus");
-	double steal = number_at(triage_table(triage, "use", "cpu"), 0, "steal");
-	size_t worst = row_with_most(cpus, "steal");
-	struct finding *finding;
+	const struct cpu *worst = list_largest(w->cpus, steal);
+	struct finding *f;
 
-	if (!(steal >= STEAL_SHARE))
-		return steal >= 0;
-	finding = finding_add(triage, &(struct finding){ CPU_STEAL, WAITING, steal, 0, "use", "cpu",
-							 .tool = "asp-use --interval 1" });
-	finding_name(finding, "the hypervisor");
-	finding_say(finding, "It withheld %s of all CPU time, and %s of CPU %d.", PERCENT(steal),
-		    PERCENT(amount_at(cpus, worst, "steal")), id_at(cpus, worst, "cpu"));
-	return true;
+	if (!detects(check, at_least(w->cpu.steal, STEAL_SHARE)))
+		return;
+	f = finding_add(check, &(struct finding){ WAITING, w->cpu.steal, .collector = "use",
+						  .table = "cpu", .tool = "asp-use --interval 1" });
+	finding_name(f, "the hypervisor");
+	finding_say(f, "It withheld %s of all CPU time from this virtual machine",
+		    PERCENT(w->cpu.steal));
+	if (worst)
+		finding_say(f, ", and %s of CPU %d", PERCENT(worst->steal), worst->cpu);
+	finding_say(f, ".");
 }
 
-bool find_thermal_throttled(struct triage *triage)
-{
-	const struct table *resources = triage_table(triage, "use", "resources");
-	const struct table *cpu = triage_table(triage, "use", "cpu");
-	size_t row = row_with_text(resources, "resource", "thermal");
-	double throttled = number_at(resources, row, "peak_saturation");
-	double celsius = number_at(cpu, 0, "temperature_celsius");
-	double hertz = number_at(cpu, 0, "frequency_hz");
-	struct finding *finding;
+const struct rule cpu_steal_rule = {
+	.kind = "cpu-steal",
+	.problem = "CPU steal",
+	.resource = "cpu",
+	.run = find_steal,
+	.causes = RULES(&cpu_contention_rule, &cpu_saturated_rule),
+};
 
-	if (!(throttled > 0))
-		return throttled >= 0;
-	finding = finding_add(triage, &(struct finding){ THERMAL_THROTTLED, WAITING,
-							 amount_at(resources, row, "saturation") /
-								 number_at(cpu, 0, "cpus"),
-							 0, "use", "resources",
-							 .tool = "asp-use --detail" });
-	finding_name(finding, "the CPUs");
-	finding_say(finding, "Heat slowed up to %.0f of %s.", throttled,
-		    COUNTED(amount_at(cpu, 0, "cpus"), "CPU"));
-	if (celsius > 0)
-		finding_say(finding, " The hottest sensor read %s.",
-			    quantity_of(celsius, UNIT_CELSIUS).text);
-	if (hertz > 0)
-		finding_say(finding, " The mean frequency was %s.",
-			    quantity_of(hertz, UNIT_HZ).text);
-	return true;
+static void find_overheating(struct check *check, const struct window *w)
+{
+	struct finding *f;
+
+	if (!detects(check, above(w->thermal.peak_saturation, 0)))
+		return;
+	f = finding_add(check,
+			&(struct finding){ WAITING, ratio(w->thermal.saturation, w->cpu.cpus),
+					   .collector = "use", .table = "resources",
+					   .tool = "asp-use --detail" });
+	finding_name(f, "the CPUs");
+	finding_say(f, "Heat slowed up to %s.", NUMBER_OF(w->thermal.peak_saturation, "CPU"));
+	if (w->cpu.temperature_celsius.known)
+		finding_say(f, "The hottest sensor read %s.",
+			    figure_text(w->cpu.temperature_celsius, UNIT_CELSIUS).text);
+	if (w->cpu.frequency_hz.known)
+		finding_say(f, "The mean frequency was %s.",
+			    figure_text(w->cpu.frequency_hz, UNIT_HZ).text);
 }
 
-static double interrupt_share(const struct table *cpus, size_t row)
-{
-	return amount_at(cpus, row, "irq") + amount_at(cpus, row, "softirq");
-}
+const struct rule thermal_throttled_rule = {
+	.kind = "thermal-throttled",
+	.problem = "overheating",
+	.resource = "cpu",
+	.run = find_overheating,
+	.causes = RULES(&cpu_contention_rule, &cpu_saturated_rule),
+	.spike.never = true,
+};
 
-static void name_source(const struct triage *triage, struct finding *finding, int cpu)
+static void say_busiest_device(struct finding *f, const struct window *w, int cpu)
 {
-	const struct table *sources = triage_table(triage, "use", "interrupts");
-
-	for_each_row(row, sources) {
-		if (!(number_at(sources, row, "device") > 0) ||
-		    number_at(sources, row, "busiest_cpu") != cpu)
+	list_for_each(source, w->interrupts) {
+		if (!source->device || source->busiest_cpu != cpu)
 			continue;
-		finding_say(finding, " Its busiest device is IRQ %s, %s, at %.0f a second.",
-			    text_at(sources, row, "irq"), text_at(sources, row, "name"),
-			    amount_at(sources, row, "interrupts") / triage->seconds);
+		finding_say(f, "Its busiest device is IRQ %s, %s, at %s a second.", source->irq,
+			    source->name, NUMBER(per_second(w, source->interrupts)));
 		return;
 	}
 }
 
-bool find_irq_imbalance(struct triage *triage)
+static void find_irq_imbalance(struct check *check, const struct window *w)
 {
-	const struct table *cpus = triage_table(triage, "use", "cpus");
-	double total = column_total(cpus, "irq") + column_total(cpus, "softirq");
+	struct figure total = figure(0);
 
-	for_each_row(row, cpus) {
-		double share = interrupt_share(cpus, row);
-		double others = fmax(total - share, 0) / (double)(cpus->nr_rows - 1);
-		struct finding *finding;
+	list_for_each(cpu, w->cpus)
+		total = plus(total, plus(cpu->irq, cpu->softirq));
+	check_for_each(check, cpu, w->cpus) {
+		struct figure share = plus(cpu->irq, cpu->softirq);
+		struct figure others = ratio(minus(total, share), figure((double)w->cpus.nr - 1));
+		struct figure excess = minus(share, times(others, figure(IRQ_SKEW)));
+		struct finding *f;
 
-		if (!(share >= IRQ_SHARE && share >= IRQ_SKEW * others))
+		if (!detects(check, both(at_least(share, IRQ_SHARE), at_least(excess, 0))))
 			continue;
-		finding = finding_add(triage,
-				      &(struct finding){ IRQ_IMBALANCE, WAITING, share, 0, "use",
-							 "cpus", .tool = "asp-use --detail" });
-		finding_name(finding, "CPU %d", id_at(cpus, row, "cpu"));
-		finding_say(finding,
-			    "It spent %s of its time on interrupts; the others, %s on average.",
-			    PERCENT(share), PERCENT(others));
-		name_source(triage, finding, id_at(cpus, row, "cpu"));
+		f = finding_add(check,
+				&(struct finding){ WAITING, share, .collector = "use",
+						   .table = "cpus", .tool = "asp-use --detail" });
+		finding_name(f, "CPU %d", cpu->cpu);
+		finding_say(f, "It spent %s of its time on interrupts; the others, %s on average.",
+			    PERCENT(share), PERCENT(larger(others, figure(0))));
+		say_busiest_device(f, w, cpu->cpu);
 	}
-	return cpus->nr_rows;
 }
+
+const struct rule irq_imbalance_rule = {
+	.kind = "irq-imbalance",
+	.problem = "interrupt overload",
+	.resource = "cpu",
+	.run = find_irq_imbalance,
+	.spike.never = true,
+};

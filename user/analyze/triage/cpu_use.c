@@ -1,148 +1,156 @@
 // SPDX-License-Identifier: MIT
 /* How busy processes use the CPU that they get. */
-#include "analyze/triage/rules.h"
+#include "analyze/triage/rule.h"
 
-#define SYSCALL_ENTRIES "do_syscall_64,el0_svc"
-#define SYSCALL_FRAMES "__x64_sys_,__arm64_sys_,__do_sys_,ksys_"
+#define BUSY_TIME 0.5     /* of the window, running, before it matters how the CPU is used */
+#define BOUND_TIME 0.9    /* of the window, for one thread running or queued */
+#define KERNEL_SHARE 0.3  /* of the time running; entering the kernel may count as user time */
+#define SYSCALL_SHARE 0.3 /* of the samples */
+#define STALLED_IPC 0.7   /* at most, together with STALLED_SHARE */
+#define STALLED_SHARE 0.5 /* of cycles */
+#define STALLED_IPC_ALONE 0.4
+#define COUNTED_SHARE 0.5 /* of the CPU time that the counters saw, that a target has to have */
 
-/* The share of a process's samples that are in system calls; NaN if its stacks cannot tell. */
-static double syscall_share(const struct triage *triage, const struct finding *finding,
-			    const struct frame **heaviest)
+#define SYSCALL_FRAMES "__x64_sys_,__arm64_sys_,__se_sys_,__do_sys_,ksys_"
+
+static bool is_in_syscall(const struct stack *stack)
 {
-	const struct table *stacks = triage_table(triage, "profile", "stacks");
-	double all = 0, inside = 0;
+	return stack_find(stack, FRAME_KERNEL, "do_syscall_64,el0_svc," SYSCALL_FRAMES);
+}
 
-	for_each_row(row, stacks) {
-		const struct stack *stack = stack_at(stacks, row);
+/* The share of a process's samples that are in system calls. */
+static struct figure syscall_share(const struct window *w, struct who who,
+				   const struct frame **hottest)
+{
+	struct figure all = figure(0), inside = figure(0);
 
-		if (!culprit_owns(triage, finding->pid, finding->crowd, stacks, row))
+	list_for_each(sample, w->on_cpu) {
+		if (!who_owns(w, who, sample->pid, sample->comm) || !stack_has_code(sample->frames))
 			continue;
-		if (stack_find(stack, FRAME_KERNEL, "[kernel]"))
-			return NAN;
-		if (stack->depth == 1 && stack->frames[0]->kind == FRAME_MARK)
+		if (stack_find(sample->frames, FRAME_KERNEL, "[kernel]"))
+			return (struct figure){};
+		all = plus(all, sample->weight);
+		if (is_in_syscall(sample->frames))
+			inside = plus(inside, sample->weight);
+		*hottest = *hottest ?: stack_find(sample->frames, FRAME_KERNEL, SYSCALL_FRAMES);
+	}
+	return ratio(inside, all);
+}
+
+static void find_heavy_syscalls(struct check *check, const struct window *w)
+{
+	check_for_each(check, p, w->processes) {
+		struct figure cpus = window_share(w, p->ns[RUNNING]), sampled;
+		struct figure kernel = ratio(p->ns[IN_KERNEL], p->ns[RUNNING]);
+		const struct frame *hottest = NULL;
+		struct finding *f;
+
+		if (!detects(check,
+			     both(at_least(cpus, BUSY_TIME), at_least(kernel, KERNEL_SHARE))))
 			continue;
-		all += amount_at(stacks, row, "samples");
-		if (stack_find(stack, FRAME_KERNEL, SYSCALL_ENTRIES "," SYSCALL_FRAMES))
-			inside += amount_at(stacks, row, "samples");
-		*heaviest = *heaviest ?: stack_find(stack, FRAME_KERNEL, SYSCALL_FRAMES);
+		/* Page faults and kernel threads have system time too. */
+		sampled = syscall_share(w, p->who, &hottest);
+		if (at_least(sampled, SYSCALL_SHARE).no)
+			continue;
+		/* Where a disk holds the load back, fewer calls help nobody who has CPU to spare.
+		 */
+		if (at_least(cpus, BOUND_TIME).no &&
+		    gives_way_to(check, &disk_wait_rule, (struct who){}))
+			continue;
+		f = finding_add(check,
+				&(struct finding){ NOTABLE, cpus, p->who, .collector = "profile",
+						   .table = "stacks", .code.on_cpu = is_in_syscall,
+						   .tool = "asp-syscalls" });
+		finding_say(f, "It used %s CPUs, %s of that in the kernel.", DECIMAL(cpus),
+			    PERCENT(kernel));
+		if (hottest && sampled.known)
+			finding_say(f, "System calls took %s of its CPU time, led by %s().",
+				    PERCENT(sampled),
+				    strstr(hottest->name, "sys_") + strlen("sys_"));
 	}
-	return inside / all;
 }
 
-static void check_system_time(struct triage *triage, size_t row, double system)
+const struct rule syscall_heavy_rule = {
+	.kind = "syscall-heavy",
+	.problem = "heavy system calls",
+	.resource = "cpu",
+	.run = find_heavy_syscalls,
+	.causes = RULES(&cpu_bound_thread_rule),
+	.needs_own_cause = true,
+};
+
+static void find_stalls(struct check *check, const struct window *w)
 {
-	double cpus = process_time(triage, row, "executing_ns");
-	struct finding model = { SYSCALL_HEAVY,
-				 NOTABLE,
-				 system * fmin(cpus, 1),
-				 0,
-				 "profile",
-				 "stacks",
-				 { "profile", .frames = SYSCALL_ENTRIES },
-				 .tool = "asp-syscalls" };
-	const struct frame *heaviest = NULL;
-	struct finding *finding;
-	double sampled;
+	const struct process *top = list_largest(w->processes, ns[RUNNING]);
+	struct figure stalls = larger(w->frontend_stalls, w->backend_stalls), cpus;
+	struct figure traced = ratio(window_share(w, w->all_ns[RUNNING]), w->counted_cpus);
+	struct answer slow = at_most(w->ipc, stalls.known ? STALLED_IPC : STALLED_IPC_ALONE);
+	struct finding *f;
 
-	finding_blame(triage, &model, row);
-	sampled = syscall_share(triage, &model, &heaviest);
-	/* Page faults and kernel threads have system time too. */
-	if (sampled < SYSCALL_SHARE)
-		return;
-	finding = finding_add(triage, &model);
-	finding_name(finding, "%s", process_title(triage, row).text);
-	finding_say(finding, "It used %.2f CPUs, %s of that in the kernel.", cpus, PERCENT(system));
-	if (heaviest)
-		finding_say(finding, " %s of its samples are in system calls, the hottest in %s.",
-			    PERCENT(sampled), heaviest->name);
-}
-
-bool find_syscall_heavy(struct triage *triage)
-{
-	for_each_row(row, triage->processes) {
-		double cpus = process_time(triage, row, "executing_ns");
-		double system = process_time(triage, row, "system_ns") / cpus;
-
-		if (cpus >= BUSY_TIME && system >= SYSTEM_SHARE)
-			check_system_time(triage, row, system);
-	}
-	return triage_has_table(triage, "tsa", "threads");
-}
-
-/* From the first type of core that has it. */
-static double metric(const struct table *metrics, const char *name)
-{
-	for_each_row(row, metrics) {
-		if (!strcmp(text_at(metrics, row, "metric"), name) &&
-		    number_at(metrics, row, "value") >= 0)
-			return number_at(metrics, row, "value");
-	}
-	return NAN;
-}
-
-bool find_pipeline_stalls(struct triage *triage)
-{
-	const struct table *metrics = triage_table(triage, "pmu", "metrics");
-	double front = metric(metrics, "frontend_stall_ratio"), ipc = metric(metrics, "ipc");
-	double stalled = fmax(front, metric(metrics, "backend_stall_ratio"));
-	bool slow = isnan(stalled) ? ipc <= STALLED_IPC_ALONE
-				   : ipc <= STALLED_IPC && stalled >= STALLED_SHARE;
-	size_t top = row_with_most(triage->processes, "executing_ns");
-	double cpus = process_time(triage, top, "executing_ns");
 	/* The counters may be the whole machine's, and say little of a small target. */
-	double traced = column_total(triage->processes, "executing_ns") / triage->window_ns /
-			metric(metrics, "cpus_utilized");
-	struct finding *finding;
-
-	if (triage->targeted && traced < STALLS_TRACED_SHARE)
-		return false;
-	if (!slow || !(cpus >= BUSY_TIME))
-		return ipc >= 0 && triage_has_table(triage, "tsa", "threads");
-	finding = finding_add(triage, &(struct finding){ PIPELINE_STALLS,
-							 NOTABLE,
-							 fmax(stalled, STALLED_SHARE),
-							 0,
-							 "pmu",
-							 "metrics",
-							 { .collector = "profile" },
-							 .tool = "asp-pmu --topdown" });
-	finding_blame(triage, finding, top);
-	finding_name(finding, "%s", process_title(triage, top).text);
-	finding_say(finding, "The CPUs ran %.2f instructions a cycle", ipc);
-	if (stalled >= 0)
-		finding_say(finding, ", with the %s end stalled in %s of cycles",
-			    stalled > front || isnan(front) ? "back" : "front", PERCENT(stalled));
-	finding_say(finding, ". This is the busiest process, at %.2f CPUs.", cpus);
-	return true;
+	if (!top || !w->ipc.known || (w->target && at_least(traced, COUNTED_SHARE).no))
+		return;
+	if (stalls.known)
+		slow = both(slow, at_least(stalls, STALLED_SHARE));
+	cpus = window_share(w, top->ns[RUNNING]);
+	if (!detects(check, both(slow, at_least(cpus, BUSY_TIME))))
+		return;
+	f = finding_add(check, &(struct finding){ NOTABLE, larger(stalls, figure(STALLED_SHARE)),
+						  top->who, .collector = "pmu", .table = "metrics",
+						  .code.on_cpu = stack_has_code,
+						  .tool = "asp-pmu --topdown" });
+	finding_say(f, "The CPUs ran only %s instructions a cycle", DECIMAL(w->ipc));
+	if (stalls.known)
+		finding_say(f, ", and in %s of cycles were waiting for %s", PERCENT(stalls),
+			    exceeds(w->frontend_stalls, w->backend_stalls)
+				    ? "instructions (the front end)"
+				    : "data or results (the back end)");
+	finding_say(f, ". This is the busiest process, at %s CPUs.", DECIMAL(cpus));
 }
 
-bool find_cpu_bound_thread(struct triage *triage)
+const struct rule pipeline_stalls_rule = {
+	.kind = "pipeline-stalls",
+	.problem = "CPU pipeline stalls",
+	.resource = "cpu",
+	.run = find_stalls,
+	.causes = RULES(&cpu_bound_thread_rule),
+};
+
+static void find_bound_threads(struct check *check, const struct window *w)
 {
-	const struct table *threads = triage_table(triage, "tsa", "threads");
+	const struct finding *overload = found_by(check, &cpu_saturated_rule, (struct who){});
 
-	for_each_row(row, threads) {
-		double ran = amount_at(threads, row, "executing_ns") / triage->window_ns;
-		double queued = amount_at(threads, row, "queued_ns") / triage->window_ns;
-		const char *comm = text_at(threads, row, "comm");
-		int pid = id_at(threads, row, "pid");
-		struct finding *finding;
+	check_for_each(check, thread, w->threads) {
+		struct figure ran = window_share(w, thread->ns[RUNNING]);
+		struct figure queued = window_share(w, thread->ns[QUEUED]);
+		struct who who = who_is(w, thread->pid, thread->comm);
+		bool starved = at_least(ran, BUSY_TIME).no;
+		struct finding *f;
 
-		if (!(ran >= BUSY_TIME && ran + queued >= BOUND_TIME) || !pid ||
-		    is_asp(triage, pid, comm) || triage_has(triage, CPU_SATURATED, pid))
+		if (!thread->tid || !detects(check, at_least(plus(ran, queued), BOUND_TIME)))
 			continue;
-		finding = finding_add(triage, &(struct finding){ CPU_BOUND_THREAD,
-								 NOTABLE,
-								 ran,
-								 pid,
-								 "tsa",
-								 "threads",
-								 { "profile", .comm = comm },
-								 .tool = "asp-profile" });
-		finding_name_by_pid(triage, finding);
-		finding_say(finding,
-			    "Thread %s (%d) ran for %s of %s, and waited for a CPU for %s.", comm,
-			    id_at(threads, row, "tid"), PERCENT(fmin(ran, 1)),
-			    DURATION(triage->window_ns), PERCENT(queued));
+		if (starved || (overload && who_is_like(overload->who, who))) {
+			gives_way_to(check, overload ? &cpu_saturated_rule : &cpu_contention_rule,
+				     (struct who){});
+			continue;
+		}
+		f = finding_add(check,
+				&(struct finding){ NOTABLE, ran, who, .collector = "tsa",
+						   .table = "threads",
+						   .code = { stack_has_code, .comm = thread->comm },
+						   .tool = "asp-profile" });
+		finding_say(
+			f,
+			"Thread %s (%d) hardly rests: of %s, it ran for %s and waited for a CPU for %s.",
+			thread->comm, thread->tid, DURATION(w->length_ns),
+			PERCENT(above(ran, 1).yes ? figure(1) : ran), PERCENT(queued));
 	}
-	return triage_has_table(triage, "tsa", "threads");
 }
+
+const struct rule cpu_bound_thread_rule = {
+	.kind = "cpu-bound-thread",
+	.problem = "CPU-bound threads",
+	.resource = "cpu",
+	.run = find_bound_threads,
+	.needs_own_cause = true,
+};

@@ -1,76 +1,82 @@
 // SPDX-License-Identifier: MIT
 /* What has run out, or is about to. */
-#include "analyze/triage/rules.h"
+#include "analyze/triage/rule.h"
 
-static enum gravity gravity_of(double used)
+#define DESCRIPTOR_SHARE 0.9
+#define FULL_SHARE 0.95
+#define FULL_AVAILABLE_BYTES (10240 * MIB) /* at most */
+#define EXHAUSTED_SHARE 0.99               /* from here, it counts as failing */
+
+static struct finding *add_limit(struct check *check, struct figure used, struct finding model)
 {
-	return used >= EXHAUSTED_SHARE ? FAILING : NOTABLE;
+	model.gravity = at_least(used, EXHAUSTED_SHARE).yes ? FAILING : NOTABLE;
+	model.share = used;
+	model.collector = "use";
+	return finding_add(check, &model);
 }
 
-static void check_open_files(struct triage *triage)
+static void find_fd_limits(struct check *check, const struct window *w)
 {
-	const struct table *limits = triage_table(triage, "use", "limits");
-	size_t row = row_with_text(limits, "name", "files");
-	double used = number_at(limits, row, "used"), limit = number_at(limits, row, "limit");
-	struct finding *finding;
+	struct figure used = ratio(w->open_files, w->max_open_files);
+	struct finding *f;
 
-	if (!(used / limit >= DESCRIPTOR_SHARE))
-		return;
-	finding = finding_add(triage,
-			      &(struct finding){ FD_LIMIT, gravity_of(used / limit), used / limit,
-						 0, "use", "limits", .tool = "asp-use --detail" });
-	finding_name(finding, "the machine");
-	finding_say(finding, "%.0f files are open, and fs.file-max is %.0f.", used, limit);
-}
-
-bool find_fd_limit(struct triage *triage)
-{
-	const struct table *processes = triage_table(triage, "use", "processes");
-
-	for_each_row(row, processes) {
-		double used = number_at(processes, row, "fds");
-		double limit = number_at(processes, row, "fd_limit");
-		struct finding *finding;
-
-		/* A sandbox lowers its limit to 0 on purpose. */
-		if (!(limit > 1 && used / limit >= DESCRIPTOR_SHARE))
-			continue;
-		finding = finding_add(
-			triage, &(struct finding){ FD_LIMIT, gravity_of(used / limit), used / limit,
-						   id_at(processes, row, "pid"), "use", "processes",
-						   .tool = "asp-syscalls" });
-		finding_name_process(finding, text_at(processes, row, "comm"));
-		finding_say(finding, "It has %.0f descriptors open, and its limit is %.0f.", used,
-			    limit);
+	if (at_least(used, DESCRIPTOR_SHARE).yes) {
+		f = add_limit(check, used,
+			      (struct finding){ .table = "limits", .tool = "asp-use --detail" });
+		finding_name(f, "the machine");
+		finding_say(f, "%s files are open, and fs.file-max is %s.", NUMBER(w->open_files),
+			    NUMBER(w->max_open_files));
 	}
-	check_open_files(triage);
-	return triage_has_table(triage, "use", "processes");
-}
-
-bool find_disk_full(struct triage *triage)
-{
-	const struct table *mounts = triage_table(triage, "use", "filesystems");
-
-	for_each_row(row, mounts) {
-		double space = amount_at(mounts, row, "space_used");
-		double inodes = amount_at(mounts, row, "inodes_used");
-		double available = amount_at(mounts, row, "available_bytes");
-		bool no_space = space >= FULL_SHARE && available <= FULL_AVAILABLE_BYTES;
-		double used = no_space ? fmax(space, inodes) : inodes;
-		struct finding *finding;
-
-		if (used < FULL_SHARE || strcmp(text_at(mounts, row, "state"), "ok") != 0)
+	detects(check, (struct answer){ .no = list_largest(w->usages, fd_limit) });
+	list_for_each(p, w->usages) {
+		used = ratio(p->fds, p->fd_limit);
+		/* One that ended at once has no limit on record. A sandbox sets 0 on purpose. */
+		if (!above(p->fd_limit, 1).yes || !detects(check, at_least(used, DESCRIPTOR_SHARE)))
 			continue;
-		finding = finding_add(
-			triage, &(struct finding){
-					DISK_FULL, gravity_of(used), used, 0, "use", "filesystems",
-					.tool = no_space ? "du -xhd1" : "du -xd1 --inodes",
-					.operand = text_at(mounts, row, "mount") });
-		finding_name(finding, "%s", text_at(mounts, row, "mount"));
-		finding_say(finding, "It is %s full, with %s of %s available.", PERCENT(space),
-			    BYTES(available), BYTES(amount_at(mounts, row, "total_bytes")));
-		if (inodes >= FULL_SHARE)
-			finding_say(finding, " %s of its inodes are in use.", PERCENT(inodes));
+		f = add_limit(check, used,
+			      (struct finding){ .who = { p->pid, p->comm },
+						.table = "processes",
+						.tool = "asp-syscalls" });
+		finding_say(f, "It has %s file descriptors open, and its limit is %s.",
+			    NUMBER(p->fds), NUMBER(p->fd_limit));
 	}
-	return triage_has_table(triage, "use", "filesystems");
 }
+
+const struct rule fd_limit_rule = {
+	.kind = "fd-limit",
+	.problem = "too many open files",
+	.run = find_fd_limits,
+	.causes = RULES(&accept_backlog_rule),
+};
+
+static void find_full_disks(struct check *check, const struct window *w)
+{
+	check_for_each(check, fs, w->filesystems) {
+		/* Some filesystems have no count of inodes. */
+		bool no_inodes = at_least(fs->inodes_used, FULL_SHARE).yes, no_space;
+		struct finding *f;
+
+		if (!strcmp(fs->state, "read-only") || at_most(fs->total_bytes, 0).yes)
+			continue;
+		no_space = detects(check, both(at_least(fs->space_used, FULL_SHARE),
+					       at_most(fs->available_bytes, FULL_AVAILABLE_BYTES)));
+		if (!no_space && !no_inodes)
+			continue;
+		f = add_limit(check,
+			      no_space ? larger(fs->space_used, fs->inodes_used) : fs->inodes_used,
+			      (struct finding){ .table = "filesystems",
+						.tool = no_space ? "du -xhd1" : "du -xd1 --inodes",
+						.operand = fs->mount });
+		finding_name(f, "%s", fs->mount);
+		finding_say(f, "It is %s full, with %s of %s available.", PERCENT(fs->space_used),
+			    BYTES(fs->available_bytes), BYTES(fs->total_bytes));
+		if (no_inodes)
+			finding_say(f, "%s of its inodes are in use.", PERCENT(fs->inodes_used));
+	}
+}
+
+const struct rule disk_full_rule = {
+	.kind = "disk-full",
+	.problem = "full disks",
+	.run = find_full_disks,
+};

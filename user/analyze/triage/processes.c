@@ -1,232 +1,221 @@
 // SPDX-License-Identifier: MIT
-/* Each process's time by state, summed from its threads. Most rules start from here. */
-#include <errno.h>
-#include <stdio.h>
+/*
+ * Each process's time by state, summed from its threads and its off-CPU stacks. Short-lived
+ * processes are grouped by name, so that 500 runs of cc1 make one finding.
+ */
 #include <stdlib.h>
 
-#include "analyze/own.h"
-#include "analyze/triage/rules.h"
+#include "analyze/triage/window.h"
+#include "model/stack_code.h"
 
-#define TIME(name)                                        \
-	{                                                 \
-		name, NULL, TYPE_REAL, UNIT_NS, MERGE_SUM \
+#define SHORT_LIFETIME 0.1 /* of the window */
+#define DIGITS "0123456789"
+
+static int compare_who(struct who a, struct who b)
+{
+	return a.pid || b.pid ? a.pid - b.pid : strcmp(a.comm, b.comm);
+}
+
+static int by_who(const void *a, const void *b)
+{
+	return compare_who(((const struct process *)a)->who, ((const struct process *)b)->who);
+}
+
+static bool reasons_are_known(const struct window *w)
+{
+	list_for_each(wait, w->off_cpu) {
+		if (wait->reason == WAIT_UNKNOWN && stack_has_code(wait->frames))
+			return false;
 	}
-
-enum {
-	COL_PID,
-	COL_CROWD,
-	COL_COMM,
-	COL_THREAD_COMM,
-	COL_THREADS,
-	COL_LIFE,
-	COL_STOPPED,
-	COL_FILESYSTEM, /* from here on, brief processes pool them */
-	COL_PAGING,
-	COL_STORAGE,
-	COL_COPIED, /* from here on, as the threads have them */
-};
-
-static const struct column columns[] = {
-	[COL_PID] = { .name = "pid" },
-	[COL_CROWD] = { "crowd", NULL, TYPE_TEXT },
-	[COL_COMM] = { "comm", NULL, TYPE_TEXT, .merge = MERGE_LAST },
-	[COL_THREAD_COMM] = { "thread_comm", NULL, TYPE_TEXT, .merge = MERGE_LAST },
-	[COL_THREADS] = { "threads", NULL, TYPE_INT, UNIT_COUNT, MERGE_SUM },
-	[COL_LIFE] = TIME("life_ns"),
-	[COL_STOPPED] = TIME("stopped_ns"),
-	[COL_FILESYSTEM] = TIME("filesystem_ns"),
-	[COL_PAGING] = TIME("paging_ns"),
-	[COL_STORAGE] = TIME("storage_ns"),
-	TIME("executing_ns"),
-	TIME("system_ns"),
-	TIME("queued_ns"),
-	TIME("throttled_ns"),
-	TIME("swapping_ns"),
-	TIME("network_ns"),
-	TIME("lock_ns"),
-};
-
-/* Only the commands that could have made this run: another program may be called asp-net. */
-static bool has_asp_name(const struct triage *triage, const char *comm)
-{
-	return list_has("asp,asp-triage,asp-record", comm) ||
-	       (!strncmp(comm, "asp-", strlen("asp-")) &&
-		run_next(triage->whole, comm + strlen("asp-"), NULL));
+	return w->off_cpu.measured;
 }
 
-/* A recording that does not say which process made it leaves only the name to go by. */
-bool is_asp(const struct triage *triage, int pid, const char *comm)
+/* asp-tsa measures the rest. */
+static bool comes_from_stacks(enum state state)
 {
-	return triage->asp_pid ? own_is_process(triage->asp_pid, pid, comm)
-			       : has_asp_name(triage, comm);
+	return state == ON_MOUNT || state == STOPPED;
 }
 
-static double life_of(const struct table *threads, size_t row)
+static struct process *add_part(struct window *w, const struct process *blank, struct who who)
 {
-	static const char *const states[] = { "executing_ns", "runnable_ns", "swapping_ns",
-					      "sleeping_ns",  "lock_ns",     "idle_ns" };
-	double life = 0;
+	struct process *part = &w->processes.items[w->processes.nr++];
 
-	/* Without the time idle, a process that is seldom busy would pass for a brief one. */
-	if (table_column(threads, "idle_ns") < 0)
-		return 0;
-	for (size_t i = 0; i < ARRAY_SIZE(states); i++)
-		life += amount_at(threads, row, states[i]);
-	return life;
+	*part = *blank;
+	part->who = who;
+	return part;
 }
 
-static int add_thread(const struct triage *triage, struct table *processes,
-		      const struct table *threads, size_t row)
+static void add_thread(struct window *w, const struct process *blank, const struct thread *thread)
 {
-	double page_in = amount_at(threads, row, "page_in_ns");
-	const char *comm = text_at(threads, row, "comm"),
-		   *crowd = table_text(threads, row, "crowd");
-	int pid = id_at(threads, row, "pid");
-	struct cell cells[ARRAY_SIZE(columns)] = {
-		[COL_PID] = cell_int(pid),
-		[COL_CROWD] = cell_text(crowd),
-		[COL_COMM] = cell_text(pid == id_at(threads, row, "tid") ? comm : NULL),
-		[COL_THREAD_COMM] = cell_text(comm),
-		[COL_THREADS] = cell_int(1),
-		[COL_LIFE] = cell_real(life_of(threads, row)),
-		[COL_PAGING] = cell_real(page_in + amount_at(threads, row, "swapping_ns")),
-		[COL_STORAGE] = cell_real(page_in + amount_at(threads, row, "disk_ns")),
-	};
+	const struct figure *ns = thread->ns;
+	struct process *part;
 
-	for (size_t col = COL_COPIED; col < ARRAY_SIZE(columns); col++)
-		cells[col] = cell_real(amount_at(threads, row, columns[col].name));
-	return (crowd || pid) && !is_asp(triage, pid, comm) ? table_add(processes, cells) : 0;
+	/* A row with neither stands for threads that did not fit, or are outside the namespace. */
+	if (!thread->pid && !is_named(thread->crowd))
+		return;
+	part = add_part(w, blank, (struct who){ thread->pid, thread->comm });
+	part->is_main_thread = thread->pid == thread->tid;
+	part->nr_threads = 1;
+	for (int state = 0; state < NR_STATES; state++) {
+		if (!comes_from_stacks(state))
+			part->ns[state] = ns[state];
+	}
+	part->ns[LIFETIME] = plus(plus(plus(ns[RUNNING], thread->runnable_ns), ns[SWAPPING]),
+				  plus(plus(thread->sleeping_ns, ns[ON_LOCK]), thread->idle_ns));
 }
 
-static bool waits_for_mount(const struct triage *triage, const struct stack *stack,
-			    const char *comm)
+static void add_stack(struct window *w, const struct process *blank, const struct code_sample *wait)
 {
-	/* These filesystems have kernel threads, which wait for work in the same code. */
-	if (!stack_find(stack, FRAME_KERNEL, FILESYSTEM_FRAMES) ||
-	    stack_find(stack, FRAME_KERNEL, "kthread"))
+	struct who who = { wait->pid, wait->comm };
+
+	if (wait->pid && WAIT_BIT(wait->reason) & STOP_REASONS)
+		add_part(w, blank, who)->ns[STOPPED] = wait->weight;
+	else if (wait->reason == WAIT_MOUNT)
+		add_part(w, blank, who)->ns[ON_MOUNT] = wait->weight;
+	else if (!w->threads.measured)
+		add_part(w, blank, who);
+	else if (wait->reason == WAIT_LOCK && stack_takes_java_lock(wait->frames))
+		add_part(w, blank, who)->ns[ON_LOCK] = wait->weight; /* asp-tsa took it for idle */
+}
+
+static void add_times(struct figure *sum, const struct figure *ns)
+{
+	for (int state = 0; state < NR_STATES; state++)
+		sum[state] = plus(sum[state], ns[state]);
+}
+
+/* Leaves one entry for each process. */
+static void merge_parts(struct window *w)
+{
+	struct process *items = w->processes.items, *last = NULL;
+
+	qsort(items, w->processes.nr, sizeof(*items), by_who);
+	list_for_each(part, w->processes) {
+		if (!last || by_who(last, part)) {
+			last = last ? last + 1 : items;
+			*last = *part;
+			continue;
+		}
+		if (part->is_main_thread)
+			last->who = part->who;
+		last->nr_threads += part->nr_threads;
+		add_times(last->ns, part->ns);
+	}
+	w->processes.nr = last ? last - items + 1 : 0;
+}
+
+/* The process keeps an entry, for the findings that go by its PID. */
+static void group_if_short_lived(struct window *w, const struct process *blank, struct process *p)
+{
+	struct figure lifetime = window_share(w, p->ns[LIFETIME]);
+	struct process *group;
+
+	if (!p->who.pid || !above(lifetime, 0).yes || !at_least(lifetime, SHORT_LIFETIME).no)
+		return;
+	group = add_part(w, blank, (struct who){ 0, p->who.comm });
+	for (int state = 0; state < NR_STATES; state++) {
+		if (state == STOPPED)
+			continue;
+		group->ns[state] = p->ns[state];
+		p->ns[state] = blank->ns[state];
+	}
+	p->is_short_lived = true;
+}
+
+void processes_gather(struct window *w)
+{
+	bool has_reasons = reasons_are_known(w);
+	struct process blank = {};
+
+	for (int state = 0; state < NR_STATES; state++) {
+		if (comes_from_stacks(state) ? has_reasons : w->threads.measured)
+			w->all_ns[state] = blank.ns[state] = figure(0);
+	}
+	w->processes.items = window_alloc(w, 2 * (w->threads.nr + w->off_cpu.nr), sizeof(blank));
+	if (!w->processes.items)
+		return;
+	list_for_each(thread, w->threads)
+		add_thread(w, &blank, thread);
+	list_for_each(wait, w->off_cpu)
+		add_stack(w, &blank, wait);
+	merge_parts(w);
+	for (size_t i = 0, nr = w->processes.nr; i < nr; i++)
+		group_if_short_lived(w, &blank, &w->processes.items[i]);
+	merge_parts(w);
+	list_for_each(p, w->processes)
+		add_times(w->all_ns, p->ns);
+	w->processes.measured = w->processes.nr;
+	if (!w->processes.measured)
+		memset(w->all_ns, 0, sizeof(w->all_ns));
+}
+
+const struct process *process_find(const struct window *w, struct who who)
+{
+	struct process key = { .who = who };
+
+	return who.comm ? bsearch(&key, w->processes.items, w->processes.nr, sizeof(key), by_who)
+			: NULL;
+}
+
+bool who_owns(const struct window *w, struct who who, int pid, const char *comm)
+{
+	const struct process *owner;
+
+	if (who.pid)
+		return who.pid == pid;
+	if (!who.comm || strcmp(who.comm, comm) != 0)
 		return false;
-	/* In older recordings, the child that asks how full a mount is has asp's own name. */
-	return !(has_asp_name(triage, comm) && stack_find(stack, FRAME_KERNEL, "statfs"));
+	owner = process_find(w, (struct who){ pid, comm });
+	return !pid || (owner && owner->is_short_lived);
 }
 
-/* No thread state tells a mount from a disk, or a stop from a pipe, but the kernel's stack does. */
-static int add_wait(const struct triage *triage, struct table *processes,
-		    const struct table *stacks, size_t row)
+struct who who_is(const struct window *w, int pid, const char *comm)
 {
-	const struct stack *stack = stack_at(stacks, row);
-	const char *comm = text_at(stacks, row, "comm");
-	int pid = id_at(stacks, row, "pid");
-	struct cell cells[ARRAY_SIZE(columns)] = {
-		[COL_PID] = cell_int(pid),
-		[COL_CROWD] = cell_text(pid ? NULL : comm),
-		[COL_THREAD_COMM] = cell_text(comm),
-	};
-	bool stopped = stack_is_stopped(stack);
+	struct who who = { pid, pid ? comm : NULL };
+	const struct process *process = process_find(w, who);
 
-	/* Where stacks go by process, one that has none is a crowd's. */
-	if (table_column(stacks, "pid") < 0 || is_asp(triage, pid, comm) ||
-	    !(stopped ? pid : waits_for_mount(triage, stack, comm)))
-		return 0;
-	cells[stopped ? COL_STOPPED : COL_FILESYSTEM] =
-		cell_real(amount_at(stacks, row, "time_ns"));
-	return table_add(processes, cells);
+	return process ? process->who : who;
 }
 
-/* Too brief to pass any threshold alone. The row stays, for findings that go by its PID. */
-static int pool_if_brief(struct triage *triage, size_t row)
+bool who_equals(struct who a, struct who b)
 {
-	double life = process_time(triage, row, "life_ns");
-	int pid = id_at(triage->processes, row, "pid");
-	struct cell *own = triage->processes->rows[row];
-	struct cell cells[ARRAY_SIZE(columns)] = {
-		[COL_PID] = cell_int(0),
-		[COL_CROWD] = cell_text(process_comm(triage, row)),
-		[COL_THREAD_COMM] = cell_text(process_comm(triage, row)),
-	};
+	return a.comm && b.comm && !compare_who(a, b);
+}
 
-	if (!pid || !(life > 0 && life < BRIEF_TIME))
-		return 0;
-	for (size_t col = COL_FILESYSTEM; col < ARRAY_SIZE(columns); col++) {
-		cells[col] = own[col];
-		own[col] = cell_real(0);
+bool who_is_like(struct who a, struct who b)
+{
+	const char *x = a.comm, *y = b.comm;
+
+	for (; x && y; x++, y++) {
+		x += strspn(x, DIGITS);
+		y += strspn(y, DIGITS);
+		if (!*x || *x != *y)
+			return *x == *y;
 	}
-	triage->brief_pids[triage->nr_brief++] = pid;
-	return table_add(triage->processes, cells);
+	return false;
 }
 
-static int by_pid(const void *a, const void *b)
+const struct contained_process *who_container(const struct window *w, struct who who)
 {
-	return *(const int *)a - *(const int *)b;
+	const struct contained_process *found = NULL;
+
+	list_for_each(process, w->contained) {
+		if (!who.pid || process->pid != who.pid)
+			continue;
+		if (found)
+			return NULL;
+		found = process;
+	}
+	return found;
 }
 
-static int pool_brief(struct triage *triage)
+struct title who_title(struct who who)
 {
-	size_t nr = triage->processes->nr_rows;
-	int err = 0;
+	struct title title;
 
-	triage->brief_pids = calloc(nr + 1, sizeof(int));
-	if (!triage->brief_pids)
-		return -ENOMEM;
-	for (size_t row = 0; !err && row < nr; row++)
-		err = pool_if_brief(triage, row);
-	qsort(triage->brief_pids, triage->nr_brief, sizeof(int), by_pid);
-	return err;
-}
-
-int processes_gather(struct triage *triage)
-{
-	const struct table *threads = triage_table(triage, "tsa", "threads");
-	const struct table *stacks = triage_table(triage, "offcpu", "stacks");
-	int err = 0;
-
-	triage->processes = table_new(&(struct table_def){ TABLE_COLUMNS(columns) });
-	if (!triage->processes)
-		return -ENOMEM;
-	for_each_row(row, threads)
-		err = err ?: add_thread(triage, triage->processes, threads, row);
-	for_each_row(row, stacks)
-		err = err ?: add_wait(triage, triage->processes, stacks, row);
-	return err ?: pool_brief(triage);
-}
-
-void processes_free(struct triage *triage)
-{
-	table_free(triage->processes);
-	free(triage->brief_pids);
-}
-
-bool culprit_owns(const struct triage *triage, int pid, const char *crowd,
-		  const struct table *table, size_t row)
-{
-	int owner = id_at(table, row, "pid");
-
-	if (!crowd)
-		return owner == pid;
-	return !strcmp(crowd, text_at(table, row, "comm")) &&
-	       (!owner ||
-		bsearch(&owner, triage->brief_pids, triage->nr_brief, sizeof(int), by_pid));
-}
-
-double process_time(const struct triage *triage, size_t row, const char *name)
-{
-	return amount_at(triage->processes, row, name) / triage->window_ns;
-}
-
-const char *process_comm(const struct triage *triage, size_t row)
-{
-	return table_text(triage->processes, row, "comm")
-		       ?: text_at(triage->processes, row, "thread_comm");
-}
-
-struct process_title process_title(const struct triage *triage, size_t row)
-{
-	int pid = id_at(triage->processes, row, "pid");
-	struct process_title title;
-
-	if (pid)
-		snprintf(title.text, sizeof(title.text), "%s (%d)", process_comm(triage, row), pid);
+	if (who.pid)
+		snprintf(title.text, sizeof(title.text), "%s (%d)", who.comm, who.pid);
 	else
-		snprintf(title.text, sizeof(title.text), "brief %s processes",
-			 process_comm(triage, row));
+		snprintf(title.text, sizeof(title.text), "short-lived %s processes", who.comm);
 	return title;
 }

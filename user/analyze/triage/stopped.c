@@ -1,76 +1,63 @@
 // SPDX-License-Identifier: MIT
 /* Processes that are not let run at all: stopped by a signal or a debugger, or frozen. */
-#include "analyze/triage/rules.h"
+#include "analyze/triage/rule.h"
 
-static const struct stop {
-	const char *frames;
-	const char *doing;
-} stops[] = {
-	{ "do_signal_stop", "stopped by a signal" },
-	{ "ptrace_stop", "held by a debugger or tracer" },
-	{ "do_freezer_trap,__refrigerator", "frozen with their cgroup" },
-	{ "get_signal", "stopped or frozen" }, /* which may have the others inlined */
+#define STOPPED_SHARE 0.1 /* of the window, for the mean thread */
+#define HALTED_SHARE 0.9  /* from here, it counts as failing */
+
+static const char *const stops[NR_WAIT_REASONS] = {
+	[WAIT_STOPPED] = "stopped by a signal",
+	[WAIT_TRACED] = "held by a debugger or tracer",
+	[WAIT_FROZEN] = "frozen with their cgroup",
+	[WAIT_HALTED] = "stopped or frozen",
 };
 
-static const struct stop *const any_stop = &stops[ARRAY_SIZE(stops) - 1];
-
-/* get_signal() also dumps core and closes files, so it counts only if it is itself what sleeps. */
-static bool sleeps_in(const struct stack *stack, const char *function)
+static const char *longest_stop(const struct window *w, int pid)
 {
-	size_t end = stack->depth;
-
-	while (end && list_has("schedule,__schedule,__switch_to", stack->frames[end - 1]->name))
-		end--;
-	return end && stack->frames[end - 1]->kind == FRAME_KERNEL &&
-	       !strcmp(stack->frames[end - 1]->name, function);
-}
-
-static const struct stop *stop_of(const struct stack *stack)
-{
-	for (const struct stop *stop = stops; stop < any_stop; stop++) {
-		if (stack_find(stack, FRAME_KERNEL, stop->frames))
-			return stop;
+	list_for_each(wait, w->off_cpu) {
+		if (wait->pid == pid && stops[wait->reason])
+			return stops[wait->reason];
 	}
-	return sleeps_in(stack, any_stop->frames) ? any_stop : NULL;
+	return "stopped";
 }
 
-bool stack_is_stopped(const struct stack *stack)
+/* In a whole second of a stop nothing runs, so that takes a look at the second before. */
+static struct answer ran_lately(const struct check *check, const struct process *p)
 {
-	return stop_of(stack);
+	struct triage *before = check->triage->before;
+	const struct process *earlier = before ? process_find(&before->window, p->who) : NULL;
+
+	if (earlier &&
+	    (above(earlier->ns[RUNNING], 0).yes || found_by(before->checks, check->rule, p->who)))
+		return (struct answer){ .yes = true };
+	return above(p->ns[RUNNING], 0);
 }
 
-/* The heaviest stacks come first. */
-static const struct stop *longest_stop(const struct table *stacks, int pid)
+static void find_stopped(struct check *check, const struct window *w)
 {
-	for_each_row(row, stacks) {
-		if (id_at(stacks, row, "pid") == pid && stop_of(stack_at(stacks, row)))
-			return stop_of(stack_at(stacks, row));
-	}
-	return any_stop;
-}
-
-bool find_stopped(struct triage *triage)
-{
-	const struct table *stacks = triage_table(triage, "offcpu", "stacks");
-	const struct table *processes = triage->processes;
-
-	for_each_row(row, processes) {
-		double time = process_time(triage, row, "stopped_ns");
-		double share = time / fmax(amount_at(processes, row, "threads"), 1);
-		const struct stop *stop;
+	check_for_each(check, p, w->processes) {
+		struct figure share =
+			ratio(window_share(w, p->ns[STOPPED]), figure(p->nr_threads ?: 1));
+		struct answer stopped = at_least(share, STOPPED_SHARE);
+		struct finding model = { at_least(share, HALTED_SHARE).yes ? FAILING : WAITING,
+					 .collector = "offcpu",
+					 .table = "stacks",
+					 .code.reasons = STOP_REASONS,
+					 .tool = "asp-offcpu",
+					 .system_tool = "ps -ww -o pid,ppid,stat,comm,cgroup" };
 
 		/* An editor that someone left suspended is no fault of the machine's. */
-		if (!(share >= STOPPED_SHARE) ||
-		    !(triage->targeted || amount_at(processes, row, "executing_ns") > 0))
+		if (!detects(check, w->target ? stopped : both(stopped, ran_lately(check, p))))
 			continue;
-		stop = longest_stop(stacks, id_at(processes, row, "pid"));
-		wait_add(triage, row,
-			 (struct finding){ STOPPED, share >= HALTED_SHARE ? FAILING : WAITING,
-					   .collector = "offcpu", .table = "stacks",
-					   .path = { "offcpu", .frames = stop->frames },
-					   .tool = "asp-offcpu",
-					   .glance = "ps -ww -o pid,ppid,stat,comm,cgroup" },
-			 time, stop->doing);
+		model.variant = longest_stop(w, p->who.pid);
+		wait_add(check, p, model, p->ns[STOPPED], model.variant);
 	}
-	return triage_has_table(triage, "offcpu", "stacks");
 }
+
+const struct rule stopped_rule = {
+	.kind = "stopped",
+	.problem = "stopped processes",
+	.run = find_stopped,
+	.causes = RULES(&lock_contention_rule, &accept_backlog_rule),
+	.spike.states = STATE_BIT(STOPPED),
+};

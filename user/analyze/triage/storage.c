@@ -1,112 +1,193 @@
 // SPDX-License-Identifier: MIT
 /* Waits for disks, and for filesystems that a server stands behind. */
-#include "analyze/triage/rules.h"
+#include "analyze/triage/rule.h"
 
-#define DISK_FRAMES "io_schedule,blkdev,blk_,fsync,folio_wait,wait_on_page,dio_,balance_dirty,jbd2"
+#define STORAGE_TIME 0.2     /* of the window, for one process */
+#define ALL_STORAGE_TIME 0.5 /* for all together */
+#define DISK_UTILIZATION 0.9
+#define DISK_WAIT_NS 10e6
+#define MAX_ROWS_TRIED 100 /* the heaviest, for the file that was waited for longest */
 
-bool find_filesystem_wait(struct triage *triage)
+#define DISK_REASONS (WAIT_BIT(WAIT_DISK) | WAIT_BIT(WAIT_PAGE_IN))
+
+static bool is_evidence(const struct window *w, const struct finding *f,
+			const struct file_wait *wait)
 {
-	const struct table *mounts = triage_table(triage, "use", "filesystems");
-	size_t hung = row_with_text(mounts, "state", "hung");
-	bool any_hung = hung < mounts->nr_rows;
-	struct finding model = { FILESYSTEM_WAIT,
-				 any_hung ? FAILING : WAITING,
-				 1,
-				 0,
-				 "offcpu",
-				 "stacks",
-				 { "offcpu", .frames = FILESYSTEM_FRAMES },
-				 .tool = "asp-offcpu" };
-	struct finding *finding;
-
-	for_each_row(row, triage->processes) {
-		double time = process_time(triage, row, "filesystem_ns");
-
-		if (!(time >= STORAGE_TIME))
-			continue;
-		finding = wait_add(triage, row, model, time, "waiting for a FUSE or network mount");
-		if (any_hung)
-			finding_say(finding, " %s (%s) does not answer.",
-				    text_at(mounts, hung, "mount"), text_at(mounts, hung, "type"));
-	}
-	if (any_hung && !triage->nr_found[FILESYSTEM_WAIT]) {
-		finding = finding_add(triage, &(struct finding){ FILESYSTEM_WAIT, NOTABLE, 1, 0,
-								 "use", "filesystems",
-								 .tool = "asp-use --detail" });
-		finding_name(finding, "%s", text_at(mounts, hung, "mount"));
-		finding_say(
-			finding,
-			"This %s mount has not answered for %s. No process was seen to wait for it.",
-			text_at(mounts, hung, "type"),
-			DURATION(amount_at(mounts, hung, "response_ns")));
-	}
-	return triage_has_table(triage, "offcpu", "stacks");
+	return WAIT_BIT(wait->reason) & f->code.reasons &&
+	       who_owns(w, f->who, wait->pid, wait->comm);
 }
 
-static void say_disk(struct finding *finding, const struct table *disks, size_t row)
+/* Each of a process's threads has rows of its own. */
+static struct figure time_on_file(const struct window *w, const struct finding *f, const char *file)
 {
-	if (row == disks->nr_rows)
+	struct figure time_ns = figure(0);
+
+	list_for_each(wait, w->file_waits) {
+		if (!strcmp(wait->file, file) && is_evidence(w, f, wait))
+			time_ns = plus(time_ns, wait->time_ns);
+	}
+	return time_ns;
+}
+
+static void say_file(const struct window *w, struct finding *f)
+{
+	struct figure most_ns = {};
+	const char *file = NULL;
+	size_t nr_tried = 0;
+
+	list_for_each(wait, w->file_waits) {
+		struct figure time_ns;
+
+		if (!is_evidence(w, f, wait) || nr_tried++ >= MAX_ROWS_TRIED)
+			continue;
+		time_ns = time_on_file(w, f, wait->file);
+		if (exceeds(time_ns, most_ns)) {
+			file = wait->file;
+			most_ns = time_ns;
+		}
+	}
+	if (!file)
 		return;
-	finding_say(finding, "%s%s was %s busy, with %s a second at %s each.",
-		    *finding->evidence ? " " : "", text_at(disks, row, "disk"),
-		    PERCENT(amount_at(disks, row, "utilization")),
-		    COUNTED(amount_at(disks, row, "reads_per_second") +
-				    amount_at(disks, row, "writes_per_second"),
-			    "request"),
-		    DURATION(amount_at(disks, row, "wait_ns")));
+	finding_say(f, "%s waited longest for %s (%s).", f->who.pid ? "It" : "They", file,
+		    DURATION(most_ns));
+	f->tool = "asp-files";
+}
+
+static void find_mount_waits(struct check *check, const struct window *w)
+{
+	const struct filesystem *hung = NULL;
+	struct finding *f;
+
+	list_for_each(fs, w->filesystems) {
+		if (!hung && !strcmp(fs->state, "hung"))
+			hung = fs;
+	}
+	check_for_each(check, p, w->processes) {
+		if (!detects(check, at_least(window_share(w, p->ns[ON_MOUNT]), STORAGE_TIME)))
+			continue;
+		f = wait_add(check, p,
+			     (struct finding){ hung ? FAILING : WAITING, .collector = "offcpu",
+					       .table = "stacks",
+					       .code.reasons = WAIT_BIT(WAIT_MOUNT),
+					       .tool = "asp-offcpu" },
+			     p->ns[ON_MOUNT], "waiting for a FUSE or network mount");
+		say_file(w, f);
+		if (hung)
+			finding_say(f, "%s (%s) does not answer.", hung->mount, hung->type);
+	}
+	if (!hung || check->findings)
+		return;
+	f = finding_add(check,
+			&(struct finding){ NOTABLE, figure(1), .collector = "use",
+					   .table = "filesystems", .tool = "asp-use --detail" });
+	finding_name(f, "%s", hung->mount);
+	finding_say(f, "This %s mount has not answered for %s. No process was seen to wait for it.",
+		    hung->type, DURATION(hung->response_ns));
+}
+
+const struct rule filesystem_wait_rule = {
+	.kind = "filesystem-wait",
+	.problem = "slow mounts",
+	.resource = "disk",
+	.run = find_mount_waits,
+	.causes = RULES(&lock_contention_rule, &accept_backlog_rule),
+	.spike.share = BUSY_SPIKE_SHARE,
+};
+
+/* Where stacks do not tell which waits were for mounts, all count. */
+static struct figure disk_ns(struct check *check, const struct process *p)
+{
+	struct figure storage_ns = plus(p->ns[ON_DISK], p->ns[PAGING_IN]);
+	struct figure rest_ns = minus(storage_ns, p->ns[ON_MOUNT]);
+
+	return rest_ns.known ? larger(rest_ns, figure(0)) : storage_ns;
+}
+
+/* The disk with the files that the process of @f waited for longest; NULL if none is known. */
+static const struct disk *awaited_disk(const struct window *w, const struct finding *f)
+{
+	const struct disk *most = NULL;
+	struct figure most_ns = figure(0);
+
+	list_for_each(disk, w->disks) {
+		struct figure time_ns = figure(0);
+
+		list_for_each(wait, w->file_waits) {
+			if (!strcmp(wait->disk, disk->disk) && is_evidence(w, f, wait))
+				time_ns = plus(time_ns, wait->time_ns);
+		}
+		if (exceeds(time_ns, most_ns)) {
+			most = disk;
+			most_ns = time_ns;
+		}
+	}
+	return most;
 }
 
 /* The disk on which traced requests spent the most time, or else the machine's busiest. */
-static size_t likely_disk(const struct triage *triage, const struct table *disks)
+static const struct disk *likely_disk(const struct window *w)
 {
-	const struct table *latency = triage_table(triage, "biolat", "latency");
-
-	if (latency->nr_rows)
-		return row_with_text(disks, "disk", text_at(latency, 0, "disk"));
-	return triage->targeted ? disks->nr_rows : row_with_most(disks, "utilization");
+	list_for_each(disk, w->disks) {
+		if (!strcmp(disk->disk, w->most_awaited_disk))
+			return disk;
+	}
+	return w->target || is_named(w->most_awaited_disk) ? NULL
+							   : list_largest(w->disks, utilization);
 }
 
-/* Asynchronous I/O and writeback can swamp a disk while no thread waits. */
-static void find_swamped_disks(struct triage *triage, const struct table *disks)
+static void say_disk(struct finding *f, const struct disk *disk, bool is_guess)
 {
-	for_each_row(row, disks) {
-		double busy = number_at(disks, row, "utilization");
-		struct finding *finding;
+	f->disk = disk->disk;
+	finding_say(f, "%s %s%s was %s busy, with %s a second",
+		    is_guess ? "The likeliest disk," : "Disk", disk->disk, is_guess ? "," : "",
+		    PERCENT(disk->utilization),
+		    NUMBER_OF(plus(disk->reads_per_second, disk->writes_per_second), "request"));
+	if (disk->wait_ns.known)
+		finding_say(f, ", taking %s each", DURATION(disk->wait_ns));
+	finding_say(f, ".");
+}
 
-		if (!(busy >= DISK_UTILIZATION && number_at(disks, row, "wait_ns") >= DISK_WAIT_NS))
+static void find_disk_waits(struct check *check, const struct window *w)
+{
+	static const struct wait_rule rule = {
+		.model = { WAITING, .code.reasons = DISK_REASONS, .tool = "asp-biolat --stacks" },
+		.doing = "waiting for disks",
+		.wait_ns = disk_ns,
+		.alone = STORAGE_TIME,
+		.together = ALL_STORAGE_TIME,
+	};
+	const struct disk *likely = likely_disk(w);
+	struct finding *f;
+
+	wait_find(check, &rule);
+	for (f = check->findings; f; f = f->next) {
+		const struct disk *awaited = awaited_disk(w, f);
+
+		say_file(w, f);
+		if (awaited || likely)
+			say_disk(f, awaited ?: likely, !awaited);
+	}
+	if (check->findings)
+		return;
+	/* Asynchronous I/O and writeback can swamp a disk while no thread waits. */
+	list_for_each(disk, w->disks) {
+		if (!both(at_least(disk->utilization, DISK_UTILIZATION),
+			  at_least(disk->wait_ns, DISK_WAIT_NS))
+			     .yes)
 			continue;
-		finding = finding_add(
-			triage, &(struct finding){ DISK_WAIT, NOTABLE, busy, 0, "use", "disks",
-						   .tool = "asp-biolat --by disk,pid" });
-		finding_name(finding, "%s", text_at(disks, row, "disk"));
-		say_disk(finding, disks, row);
+		f = finding_add(check, &(struct finding){ NOTABLE, disk->utilization,
+							  .collector = "use", .table = "disks",
+							  .tool = "asp-biolat --by disk,pid" });
+		finding_name(f, "%s", disk->disk);
+		say_disk(f, disk, false);
 	}
 }
 
-static double disk_time(const struct triage *triage, size_t row)
-{
-	return fmax(process_time(triage, row, "storage_ns") -
-			    process_time(triage, row, "filesystem_ns"),
-		    0);
-}
-
-bool find_disk_wait(struct triage *triage)
-{
-	static const struct wait_rule rule = {
-		.model = { DISK_WAIT, WAITING, .path = { "offcpu", .frames = DISK_FRAMES },
-			   .tool = "asp-biolat --stacks" },
-		.doing = "waiting for disks",
-		.time = disk_time,
-		.alone = STORAGE_TIME,
-		.together = SPREAD_TIME,
-	};
-	const struct table *disks = triage_table(triage, "use", "disks");
-	size_t disk = likely_disk(triage, disks);
-
-	wait_find(triage, &rule);
-	for_each_finding(finding, triage, DISK_WAIT)
-		say_disk(finding, disks, disk);
-	if (!triage->nr_found[DISK_WAIT])
-		find_swamped_disks(triage, disks);
-	return triage_has_table(triage, "tsa", "threads") || disks->nr_rows;
-}
+const struct rule disk_wait_rule = {
+	.kind = "disk-wait",
+	.problem = "long waits for disks",
+	.resource = "disk",
+	.run = find_disk_waits,
+	.causes = RULES(&lock_contention_rule, &accept_backlog_rule, &syscall_heavy_rule),
+	.spike = { .share = BUSY_SPIKE_SHARE, .states = STATE_BIT(ON_DISK) | STATE_BIT(PAGING_IN) },
+};

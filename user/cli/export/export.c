@@ -1,20 +1,115 @@
 // SPDX-License-Identifier: MIT
 /* asp-export: keeps a file of metrics up to date, for node_exporter's textfile collector. */
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include "cli/collector_set.h"
 #include "cli/command.h"
-#include "cli/export/account.h"
 #include "cli/export/metrics.h"
-#include "cli/message.h"
-#include "cli/survey.h"
+#include "cli/output.h"
 #include "format/format.h"
-#include "sys/textfile.h"
+#include "recording/load.h"
+#include "sys/safe_path.h"
 
 #define DEFAULT_INTERVAL_NS (5 * NSEC_PER_SEC)
+#define FILE_MODE 0644
+
+/* A file that others read while asp replaces it, again and again. They never see part of one. */
+struct textfile {
+	const char *path;
+	FILE *published; /* kept open for its lock */
+};
+
+/*
+ * Whether another process is publishing under this path.
+ * Only a write lock counts, so that one who can merely read the file cannot keep asp out.
+ */
+static bool textfile_is_taken(const struct textfile *textfile)
+{
+	int fd = open(textfile->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	struct flock lock = { .l_type = F_RDLCK };
+	bool taken;
+
+	if (fd < 0)
+		return false;
+	taken = !fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
+	close(fd);
+	return taken;
+}
+
+/* O_EXCL follows no link. The name is fixed, so that kills leave one stray file at most. */
+static FILE *create(const char *path)
+{
+	FILE *file;
+	int fd;
+
+	unlink(path);
+	fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (fd < 0)
+		return NULL;
+	/* A file system that has no locks is still good to write to. */
+	fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK });
+	file = fdopen(fd, "w");
+	if (!file)
+		close(fd);
+	return file;
+}
+
+static bool is_still_ours(const struct textfile *textfile)
+{
+	struct stat ours, named;
+
+	return !fstat(fileno(textfile->published), &ours) && !lstat(textfile->path, &named) &&
+	       ours.st_dev == named.st_dev && ours.st_ino == named.st_ino;
+}
+
+/* With @remove, the file goes, unless another has taken its place. */
+static void textfile_close(struct textfile *textfile, bool remove)
+{
+	if (!textfile->published)
+		return;
+	if (remove && is_still_ours(textfile))
+		unlink(textfile->path);
+	fclose(textfile->published);
+	textfile->published = NULL;
+}
+
+/*
+ * Publishes the metrics, for all to read. After a failure the last version is still there.
+ * No fsync(): the figures mean nothing after a crash, and a slow disk must not hold asp.
+ */
+static int textfile_replace(struct textfile *textfile, struct prom_store *store)
+{
+	char draft[PATH_MAX];
+	FILE *file;
+	int err;
+
+	if (snprintf(draft, sizeof(draft), "%s.tmp", textfile->path) >= (int)sizeof(draft))
+		return -ENAMETOOLONG;
+	file = create(draft);
+	if (!file)
+		return -errno;
+	prom_store_write(store, file);
+	if (fflush(file) || ferror(file) || fchmod(fileno(file), FILE_MODE) ||
+	    rename(draft, textfile->path)) {
+		err = -(errno ?: EIO);
+		unlink(draft);
+		fclose(file);
+		return err;
+	}
+	textfile_close(textfile, false);
+	textfile->published = file;
+	return 0;
+}
 
 struct exporter {
-	struct survey survey;
+	struct collector_set set;
 	uint64_t max_series;
 	uint64_t expire_ns;
 	bool no_cgroups;
@@ -28,16 +123,11 @@ struct exporter {
 	int write_err; /* of the latest try */
 };
 
-static void fill_file(void *store, FILE *file)
-{
-	prom_store_write(store, file);
-}
-
 /* What could not be written stays in the totals, and is in the next file that can be. */
 static void replace_file(struct exporter *exporter)
 {
-	const char *program = exporter->survey.program, *path = exporter->file.path;
-	int err = textfile_replace(&exporter->file, fill_file, exporter->store);
+	const char *program = exporter->set.program, *path = exporter->file.path;
+	int err = textfile_replace(&exporter->file, exporter->store);
 
 	if (err && err != exporter->write_err)
 		message(program, "cannot write %s: %s; trying again at each interval", path,
@@ -51,20 +141,20 @@ static void replace_file(struct exporter *exporter)
 static int explain(const struct exporter *exporter, int err)
 {
 	if (err)
-		message(exporter->survey.program, "%s", strerror(-err));
+		message(exporter->set.program, "%s", strerror(-err));
 	return err;
 }
 
 static int publish(void *ctx)
 {
 	struct exporter *exporter = ctx;
-	struct survey *survey = &exporter->survey;
+	struct collector_set *set = &exporter->set;
 	int err = account_update(&exporter->account, exporter->store, exporter->wanted.words,
-				 survey->running.words);
+				 set->running.words);
 
 	if (err)
 		return explain(exporter, err);
-	survey_show_new_notes(survey);
+	collector_set_show_new_notes(set);
 	/*
 	 * Before the write, so that a series is absent from a file before it can start over. And
 	 * not while writes fail, or its last counts would never be seen.
@@ -73,9 +163,9 @@ static int publish(void *ctx)
 		       exporter->write_err ? UINT64_MAX : exporter->expire_ns);
 	replace_file(exporter);
 	prom_store_end_round(exporter->store);
-	if (*survey->running.words)
+	if (*set->running.words)
 		return 0;
-	message(survey->program, "no collector is left");
+	message(set->program, "no collector is left");
 	return -ECANCELED;
 }
 
@@ -88,7 +178,7 @@ static int add_report(void *ctx, const struct report *report)
 
 static const char *find_misuse(const struct exporter *exporter)
 {
-	const char *path = exporter->survey.opts.output.path, *only = exporter->survey.only.words;
+	const char *path = exporter->set.opts.output.path, *only = exporter->set.only.words;
 
 	if (!path)
 		return "give -o FILE.prom, in the folder of node_exporter's textfile collector";
@@ -99,18 +189,46 @@ static const char *find_misuse(const struct exporter *exporter)
 	return NULL;
 }
 
+/* The file itself is replaced and never followed, so only the way to its folder matters. */
+static int check_path(const char *program, const char *path)
+{
+	char beside[PATH_MAX], name[NAME_MAX + 1];
+	struct problem problem = {};
+	bool is_recording;
+	int fd;
+
+	snprintf(beside, sizeof(beside), "%.*s.", (int)(basename(path) - path), path);
+	fd = safe_path_resolve(beside, name, &problem);
+	if (fd >= 0)
+		close(fd);
+	if (*problem.text) {
+		message(program, "cannot write %s: %s; give -o another path", path, problem.text);
+		return EXIT_FAILURE;
+	}
+	fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	if (fd < 0)
+		return EXIT_SUCCESS;
+	is_recording = recording_is_in(fd);
+	close(fd);
+	if (is_recording)
+		message(program, "%s holds a recording; move it, or give -o another path", path);
+	return is_recording ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
 /* An empty file first: it shows at once whether the path will do, and holds the lock. */
 static int claim_file(struct exporter *exporter)
 {
-	const char *program = exporter->survey.program, *path = exporter->file.path;
+	const char *program = exporter->set.program, *path = exporter->file.path;
 	int err;
 
+	if (check_path(program, path))
+		return EXIT_FAILURE;
 	if (textfile_is_taken(&exporter->file)) {
 		message(program,
 			"another asp-export is writing %s; stop it, or give -o another path", path);
 		return EXIT_FAILURE;
 	}
-	err = textfile_replace(&exporter->file, fill_file, exporter->store);
+	err = textfile_replace(&exporter->file, exporter->store);
 	if (!err || err == -ENOSPC || err == -EDQUOT)
 		return EXIT_SUCCESS;
 	message(program, "cannot write %s: %s; -o takes a file in a folder that asp may write to",
@@ -118,19 +236,19 @@ static int claim_file(struct exporter *exporter)
 	return EXIT_FAILURE;
 }
 
-static int prepare(struct exporter *exporter, const struct survey_member *members)
+static int prepare(struct exporter *exporter, const struct collector_set_member *members)
 {
-	struct survey *survey = &exporter->survey;
+	struct collector_set *set = &exporter->set;
 
-	survey->members = members;
+	set->members = members;
 	for (; members->name; members++) {
-		if (survey_wants(survey, members))
+		if (collector_set_wants(set, members))
 			word_list_add(&exporter->wanted, members->name);
 	}
-	survey->opts.interval_ns = survey->opts.interval_ns ?: DEFAULT_INTERVAL_NS;
+	set->opts.interval_ns = set->opts.interval_ns ?: DEFAULT_INTERVAL_NS;
 	/* With no key at all, syscalls would keep a row for each process. */
-	word_list_add(&survey->opts.by, exporter->no_cgroups ? "syscall" : "cgroup");
-	exporter->file.path = survey->opts.output.path;
+	word_list_add(&set->opts.by, exporter->no_cgroups ? "syscall" : "cgroup");
+	exporter->file.path = set->opts.output.path;
 	exporter->store = prom_store_new(exporter->max_series);
 	if (exporter->store)
 		return EXIT_SUCCESS;
@@ -140,7 +258,7 @@ static int prepare(struct exporter *exporter, const struct survey_member *member
 
 static int run(struct exporter *exporter)
 {
-	const struct survey_member members[] = {
+	const struct collector_set_member members[] = {
 		{ .name = "runqlat" },
 		{ "biolat", .by = "disk,op" },
 		{ "tcpretrans", .flags = "count" },
@@ -152,16 +270,16 @@ static int run(struct exporter *exporter)
 		{ "pmu", .by = "", .on_request = true },
 		{},
 	};
-	struct survey *survey = &exporter->survey;
+	struct collector_set *set = &exporter->set;
 	const char *misuse = find_misuse(exporter);
 	int status;
 
 	if (misuse) {
-		message(survey->program, "%s", misuse);
+		message(set->program, "%s", misuse);
 		return EXIT_USAGE;
 	}
-	status = prepare(exporter, members) ?: survey_open(survey) ?: claim_file(exporter);
-	status = status ?: survey_run(survey) ?: survey_exit_status(survey);
+	status = prepare(exporter, members) ?: collector_set_open(set) ?: claim_file(exporter);
+	status = status ?: collector_set_run(set) ?: collector_set_exit_status(set);
 	if (!status && exporter->leave_file && exporter->write_err)
 		return EXIT_FAILURE;
 	return status;
@@ -170,21 +288,21 @@ static int run(struct exporter *exporter)
 static int export_main(const struct usage *usage, int argc, char **argv)
 {
 	struct exporter exporter = {
-		.survey = { .program = argv[0],
-			    .ctx = &exporter,
-			    .started = publish,
-			    .report = add_report,
-			    .interval_done = publish },
+		.set = { .program = argv[0],
+			 .ctx = &exporter,
+			 .started = publish,
+			 .report = add_report,
+			 .interval_done = publish },
 		.max_series = 200,
 		.expire_ns = 300 * NSEC_PER_SEC,
 	};
 	int status;
 
-	options_parse(usage, argc, argv, &exporter.survey.opts, &exporter);
+	options_parse(usage, argc, argv, &exporter.set.opts, &exporter);
 	status = run(&exporter);
 	textfile_close(&exporter.file, !exporter.leave_file);
 	prom_store_free(exporter.store);
-	survey_close(&exporter.survey);
+	collector_set_close(&exporter.set);
 	return status;
 }
 
@@ -195,13 +313,13 @@ static const struct option_def options[] = {
 	  .doc = "Keep FILE, which ends in .prom, up to date" },
 	{ "interval", .arg = "TIME", INTERVAL_FIELD, .doc = "Rewrite it this often (5s)" },
 	{ "leave-file", FIELD(OPTION_FLAG, leave_file), .doc = "Do not remove it at exit" },
-	{ "all", FIELD(OPTION_FLAG, survey.all), .doc = "Add red, tsa, syscalls, use and pmu" },
-	{ "only", .arg = "LIST", FIELD(OPTION_WORDS, survey.only), .words = collector_names,
+	{ "all", FIELD(OPTION_FLAG, set.all), .doc = "Add red, tsa, syscalls, use and pmu" },
+	{ "only", .arg = "LIST", FIELD(OPTION_WORDS, set.only), .words = collector_names,
 	  .doc = "Just these collectors (runqlat, biolat, tcpretrans, accept)" },
-	{ "skip", .arg = "LIST", FIELD(OPTION_WORDS, survey.skip), .words = collector_names,
+	{ "skip", .arg = "LIST", FIELD(OPTION_WORDS, set.skip), .words = collector_names,
 	  .doc = "Leave out these collectors" },
 	{ "accept-wait", FIELD(OPTION_FLAG, accept_wait),
-	  .doc = "Time the waits in accept queues, which on some kernels taxes every system call" },
+	  .doc = "Time the waits in accept queues, which costs a little for each connection" },
 	{ "no-cgroups", FIELD(OPTION_FLAG, no_cgroups),
 	  .doc = "No cgroup labels: fewer series, cheaper probes" },
 	{ "max-series", .arg = "N", FIELD(OPTION_NUMBER, max_series), .min = 1, .max = 100000,
@@ -220,7 +338,7 @@ const struct command export_command = {
 			    "  asp-export -o asp.prom --all --duration 10 --leave-file",
 		.flags = TAKES_TARGET | TAKES_BTF,
 		.options = options,
-		.without = SURVEY_WITHOUT ",format,output,force,interval",
+		.without = COLLECTOR_SET_WITHOUT ",format,output,force,interval",
 	},
 	.main = export_main,
 };

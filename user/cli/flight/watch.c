@@ -6,24 +6,91 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "analyze/triage/rules.h"
 #include "analyze/triage/triage.h"
-#include "cli/flight/kinds.h"
-#include "cli/message.h"
+#include "array.h"
+#include "cli/output.h"
+#include "util.h"
 
 #define JUDGEMENTS_PER_WINDOW 4
-#define RETRY_NS (30 * NSEC_PER_SEC)
+#define RETRY_NS (10 * NSEC_PER_SEC)
 #define WHY_SIZE 480
+#define SERVICE_SIZE 160
+
+/* TRIAGE_NR_KINDS if the first @length bytes of @name are no kind. */
+static int kind_by_name(const char *name, size_t length)
+{
+	for (int kind = 0; kind < TRIAGE_NR_KINDS; kind++) {
+		if (strlen(triage_kind_name(kind)) == length &&
+		    !strncmp(triage_kind_name(kind), name, length))
+			return kind;
+	}
+	return TRIAGE_NR_KINDS;
+}
+
+static const char *list_kinds(void)
+{
+	static char list[32 * TRIAGE_NR_KINDS];
+
+	snprintf(list, sizeof(list), "'any', or any of");
+	for (int kind = 0; kind < TRIAGE_NR_KINDS; kind++)
+		text_append(list, sizeof(list), "%s %s", kind ? "," : "", triage_kind_name(kind));
+	return list;
+}
+
+const char *flight_parse_kinds(const char *arg, void *field)
+{
+	struct flight_kinds *kinds = field;
+
+	kinds->given = true;
+	do {
+		size_t length = strcspn(arg += strspn(arg, ", "), ", ");
+		int kind = kind_by_name(arg, length);
+
+		if (kind < TRIAGE_NR_KINDS)
+			kinds->named[kind] = true;
+		else if (length == strlen("any") && !strncmp(arg, "any", length))
+			kinds->any = true;
+		else
+			return list_kinds();
+		arg += length;
+	} while (arg[strspn(arg, ", ")]);
+	return NULL;
+}
+
+const char *flight_kind_word(size_t index)
+{
+	if (index < TRIAGE_NR_KINDS)
+		return triage_kind_name(index);
+	return index == TRIAGE_NR_KINDS ? "any" : NULL;
+}
+
+/*
+ * What has called for a save already. Each service has its own, or one that is always slow would
+ * hide the troubles of all the others.
+ */
+struct incident {
+	size_t kind;
+	char service[SERVICE_SIZE]; /* empty unless it is about requests */
+	bool is_failing;
+	uint64_t found_ns, seen_ns;
+};
+
+/* The findings that call for one save. */
+struct reason {
+	char text[WHY_SIZE]; /* empty if there are none */
+	uint64_t found_ns;   /* the first of them */
+};
 
 struct flight_watch {
 	struct flight_watch_opts opts;
 	const struct run *about;
 	struct run *window;
+	struct spikes *spikes; /* since the window was last judged */
 	uint64_t judged_ns;
-	uint64_t absent_ns[NR_KINDS]; /* since when; 0 while it is found */
-	bool known[NR_KINDS];         /* its incident has called for a save already */
+	struct incident *incidents;
+	size_t nr_incidents, capacity;
 	uint64_t quiet_until_ns;
-	char pending[WHY_SIZE], taken[WHY_SIZE];
+	struct reason pending, taken;
 };
 
 struct flight_watch *flight_watch_new(const struct flight_watch_opts *opts, const struct run *about)
@@ -35,9 +102,10 @@ struct flight_watch *flight_watch_new(const struct flight_watch_opts *opts, cons
 	watch->opts = *opts;
 	watch->about = about;
 	watch->window = run_new();
-	if (watch->window)
+	watch->spikes = spikes_new();
+	if (watch->window && watch->spikes)
 		return watch;
-	free(watch);
+	flight_watch_free(watch);
 	return NULL;
 }
 
@@ -45,7 +113,9 @@ void flight_watch_free(struct flight_watch *watch)
 {
 	if (!watch)
 		return;
+	spikes_free(watch->spikes);
 	run_free(watch->window);
+	free(watch->incidents);
 	free(watch);
 }
 
@@ -54,19 +124,11 @@ int flight_watch_add(struct flight_watch *watch, const struct report *report)
 	return run_add(watch->window, report);
 }
 
-/* NR_KINDS unless the row's kind is one that was chosen. */
-static int chosen_kind(const struct flight_watch *watch, const struct table *table, size_t row)
-{
-	const char *name = table_text(table, row, "kind");
-	int kind = flight_kind_by_name(name, strlen(name));
-
-	return watch->opts.kinds >> kind & 1 ? kind : NR_KINDS;
-}
-
+/* The checks have a row for each kind, in order. */
 static void warn_of_unmeasured(const struct flight_watch *watch, const struct table *checks)
 {
-	for (size_t row = 0; watch->opts.kinds != ANY_KIND && row < checks->nr_rows; row++) {
-		if (chosen_kind(watch, checks, row) < NR_KINDS &&
+	for (size_t row = 0; !watch->opts.kinds.any && row < checks->nr_rows; row++) {
+		if (watch->opts.kinds.named[row] &&
 		    !strcmp(table_text(checks, row, "status"), "unmeasured"))
 			message(watch->opts.program,
 				"%s is not being measured, so it may never cause a save; check --only, --skip and asp-doctor",
@@ -74,100 +136,182 @@ static void warn_of_unmeasured(const struct flight_watch *watch, const struct ta
 	}
 }
 
+/* Only the first sentence of the evidence: the rest counts time from the start of the window. */
 static void add_reason(struct flight_watch *watch, const struct table *findings, size_t row)
 {
-	if (*watch->pending)
-		text_append(watch->pending, WHY_SIZE, " Also %s.",
-			    table_text(findings, row, "kind"));
-	else
-		snprintf(watch->pending, WHY_SIZE, "%s in %s: %s",
-			 table_text(findings, row, "kind"), table_text(findings, row, "subject"),
-			 table_text(findings, row, "evidence"));
+	const char *kind = table_text(findings, row, "kind");
+	const char *evidence = table_text(findings, row, "evidence") ?: "";
+	const char *place = table_text(findings, row, "place"), *stop = strstr(evidence, ". ");
+	struct reason *reason = &watch->pending;
+
+	if (*reason->text) {
+		text_append(reason->text, WHY_SIZE, " Also %s.", kind);
+		return;
+	}
+	reason->found_ns = watch->judged_ns;
+	snprintf(reason->text, WHY_SIZE, "%s in %s%s%s: %.*s", kind,
+		 table_text(findings, row, "subject"), place ? ", " : "", place ?: "",
+		 stop ? (int)(stop + 1 - evidence) : WHY_SIZE, evidence);
 }
 
-/* An incident lasts until its kind has been absent for the hold-off. */
-static void take_findings(struct flight_watch *watch, const struct table *findings)
+/* Whether a finding calls for a save on account of @kind, which it may only be the cause of. */
+static bool counts_as(const struct flight_watch *watch, const char *finding, size_t kind,
+		      const struct table *checks)
 {
-	bool found[NR_KINDS] = {};
+	const struct flight_kinds *chosen = &watch->opts.kinds;
 
-	for (size_t row = 0; row < findings->nr_rows; row++) {
-		int kind = chosen_kind(watch, findings, row);
+	if (triage_is_of_kind(finding, kind))
+		return chosen->any || chosen->named[kind];
+	return chosen->named[kind] &&
+	       !strcmp(finding, table_text(checks, kind, "covered_by") ?: "");
+}
 
-		if (kind == NR_KINDS)
+/* Returns 1 if @seen is a new incident, or one that has turned from waiting to failing. */
+static int note_incident(struct flight_watch *watch, const struct incident *seen)
+{
+	for (size_t i = 0; i < watch->nr_incidents; i++) {
+		struct incident *known = &watch->incidents[i];
+
+		if (known->kind != seen->kind || strcmp(known->service, seen->service) != 0)
 			continue;
-		if (!watch->known[kind])
-			add_reason(watch, findings, row);
-		found[kind] = watch->known[kind] = true;
+		known->seen_ns = seen->seen_ns;
+		if (known->is_failing || !seen->is_failing)
+			return 0;
+		*known = *seen;
+		return 1;
 	}
-	for (int kind = 0; kind < NR_KINDS; kind++) {
-		watch->absent_ns[kind] =
-			found[kind] ? 0 : watch->absent_ns[kind] ?: watch->judged_ns;
-		if (!found[kind] &&
-		    watch->judged_ns - watch->absent_ns[kind] >= watch->opts.hold_off_ns)
-			watch->known[kind] = false;
+	if (array_reserve(watch->incidents, watch->capacity, watch->nr_incidents + 1))
+		return -ENOMEM;
+	watch->incidents[watch->nr_incidents++] = *seen;
+	return 1;
+}
+
+static int take_finding(struct flight_watch *watch, const struct table *findings, size_t row,
+			const struct table *checks)
+{
+	const char *service = table_text(findings, row, "service");
+	const char *gravity = table_text(findings, row, "gravity");
+	struct incident seen = { .is_failing = !strcmp(gravity, "failing"),
+				 .found_ns = watch->judged_ns,
+				 .seen_ns = watch->judged_ns };
+	bool is_new = false;
+
+	/* A healthy service has such delays daily, and their saves would displace those that
+	 * matter. */
+	if (service && !strcmp(gravity, "notable"))
+		return 0;
+	snprintf(seen.service, sizeof(seen.service), "%s", service ?: "");
+	for (; seen.kind < TRIAGE_NR_KINDS; seen.kind++) {
+		int noted = counts_as(watch, table_text(findings, row, "kind"), seen.kind, checks)
+				    ? note_incident(watch, &seen)
+				    : 0;
+
+		if (noted < 0)
+			return noted;
+		is_new |= noted;
 	}
+	if (is_new)
+		add_reason(watch, findings, row);
+	return 0;
+}
+
+static void forget_incidents(struct flight_watch *watch,
+			     bool (*unwanted)(const struct flight_watch *, const struct incident *))
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < watch->nr_incidents; i++) {
+		if (!unwanted(watch, &watch->incidents[i]))
+			watch->incidents[kept++] = watch->incidents[i];
+	}
+	watch->nr_incidents = kept;
+}
+
+static bool is_over(const struct flight_watch *watch, const struct incident *incident)
+{
+	return watch->judged_ns - incident->seen_ns > watch->opts.hold_off_ns;
+}
+
+static bool is_unsaved(const struct flight_watch *watch, const struct incident *incident)
+{
+	return incident->found_ns >= watch->pending.found_ns;
 }
 
 static int judge(struct flight_watch *watch)
 {
-	struct report about = run_about(watch->about);
 	struct run *result =
-		run_add(watch->window, &about) ? NULL : triage_run(watch->window, NULL);
+		triage_run(watch->window, &(struct triage_opts){ .spikes = watch->spikes });
+	const struct table *findings, *checks;
+	int err = 0;
 
 	if (!result)
 		return -ENOMEM;
+	findings = report_table(result->reports, "findings");
+	checks = report_table(result->reports, "checks");
 	if (!watch->judged_ns)
-		warn_of_unmeasured(watch, report_table(result->reports, "checks"));
+		warn_of_unmeasured(watch, checks);
 	watch->judged_ns = watch->window->end_ns;
-	take_findings(watch, report_table(result->reports, "findings"));
+	for (size_t row = 0; !err && row < findings->nr_rows; row++)
+		err = take_finding(watch, findings, row, checks);
+	forget_incidents(watch, is_over);
 	run_free(result);
-	return 0;
+	spikes_forget(watch->spikes);
+	return err;
 }
 
-/* The window outlasts the interval, after which the session may free a stack. */
-static void keep_stacks(const struct table *table)
+int flight_watch_commit(struct flight_watch *watch, bool is_last)
 {
-	for (size_t col = 0; col < table->nr_columns; col++) {
-		if (table->columns[col].type != TYPE_STACK)
-			continue;
-		for_each_row(row, table)
-			stack_keep(table->rows[row][col].stack);
-	}
-}
-
-int flight_watch_commit(struct flight_watch *watch)
-{
+	struct report about = run_about(watch->about);
 	struct run *window = watch->window;
 	uint64_t latest_ns =
 		window->nr_reports ? window->reports[window->nr_reports - 1].duration_ns : 0;
-	uint64_t window_ns = MAX(watch->opts.window_ns, STEADY_INTERVALS * latest_ns);
+	uint64_t window_ns = MAX(watch->opts.window_ns, TRIAGE_MIN_INTERVALS * latest_ns);
+	int err = run_add(window, &about) ?: spikes_judge(watch->spikes, window);
 
-	for (size_t i = 0; i < window->nr_reports; i++) {
-		for (size_t t = 0; t < window->reports[i].nr_tables; t++)
-			keep_stacks(window->reports[i].tables[t]);
-	}
-	if (!watch->judged_ns && window->end_ns - window->start_ns < window_ns)
-		return 0;
+	/* The window outlasts the interval, after which the session may free a stack. */
+	run_keep_stacks(window);
+	if (err || (!watch->judged_ns && window->end_ns - window->start_ns < window_ns))
+		return err;
 	run_forget_before(window, window->end_ns - window_ns);
-	if (window->end_ns - watch->judged_ns < window_ns / JUDGEMENTS_PER_WINDOW)
+	if (!is_last && window->end_ns - watch->judged_ns < window_ns / JUDGEMENTS_PER_WINDOW)
 		return 0;
 	return judge(watch);
 }
 
-const char *flight_watch_take(struct flight_watch *watch, bool last_chance)
+/* A save would no longer show it. If it goes on, it will be found again. */
+static void give_up(struct flight_watch *watch)
 {
-	if (!*watch->pending || (!last_chance && watch->window->end_ns < watch->quiet_until_ns))
+	message(watch->opts.program,
+		"not saved, as it left the span during --hold-off or failed saves: %s",
+		watch->pending.text);
+	forget_incidents(watch, is_unsaved);
+	watch->pending = (struct reason){};
+}
+
+const char *flight_watch_take(struct flight_watch *watch, uint64_t reach_ns, bool last_chance)
+{
+	uint64_t now_ns = watch->window->end_ns, age_ns = now_ns - watch->pending.found_ns;
+
+	if (!*watch->pending.text)
 		return NULL;
-	memcpy(watch->taken, watch->pending, WHY_SIZE);
-	*watch->pending = '\0';
-	watch->quiet_until_ns = watch->window->end_ns + watch->opts.hold_off_ns;
-	return watch->taken;
+	if (!last_chance && now_ns < watch->quiet_until_ns) {
+		if (age_ns >= reach_ns)
+			give_up(watch);
+		return NULL;
+	}
+	/* At least half of a save is to be from before the finding. */
+	if (!last_chance && age_ns < MIN(watch->opts.after_ns, reach_ns / 2))
+		return NULL;
+	watch->taken = watch->pending;
+	watch->pending = (struct reason){};
+	watch->quiet_until_ns = now_ns + watch->opts.hold_off_ns;
+	return watch->taken.text;
 }
 
 void flight_watch_saved(struct flight_watch *watch, int err)
 {
 	if (!err)
 		return;
-	memcpy(watch->pending, watch->taken, WHY_SIZE);
+	watch->pending = watch->taken;
 	watch->quiet_until_ns = MIN(watch->quiet_until_ns, watch->window->end_ns + RETRY_NS);
 }

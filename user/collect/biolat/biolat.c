@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
-/* asp-biolat: its options, and which hooks they call for. */
+/* asp-biolat: its options, which hooks they call for, and its stacks. */
 #include <errno.h>
+#include <math.h>
 
 #include "collect/biolat/private.h"
 #include "sys/kernel.h"
@@ -11,13 +12,85 @@
 #define NR_REQUESTS 16384
 /* An LRU map sets entries aside for each CPU, and a disk has a queue for each. */
 #define REQUESTS_PER_CPU 256
+#define NR_TIMED_DISKS 4096
 #define NR_DISK_ROWS 2048
 #define NR_TASK_ROWS 8192
-#define ROWS_PER_RESERVE 16
+#define OVERFLOW_RING_SIZE (1 << 20)
 #define EVENT_RING_SIZE (4 << 20)
 /* Where these flags were while they were macros, which BTF does not record. */
 #define OLD_FLUSH_SEQ_BIT 4
 #define OLD_IO_STAT_BIT 13
+/* Leaves room for the BPF side to multiply it by 4,096 as its ring fills. */
+#define MAX_PERIOD (1 << 19)
+#define MAX_STACKS_SHOWN 10
+
+/* --stacks: requests by the code that submitted them, sampled to keep within the budget. */
+enum {
+	STK_DISK = NR_TASK_COLUMNS,
+	STK_OP,
+	STK_FRAMES,
+	STK_SAMPLES,
+	NR_STK_COLUMNS
+};
+
+static const struct column columns[] = {
+	TASK_COLUMNS,
+	[STK_DISK] = { "disk", "DISK", TYPE_TEXT },
+	[STK_OP] = { "op", "OP", TYPE_TEXT },
+	[STK_FRAMES] = { "frames", "STACK", TYPE_STACK },
+	[STK_SAMPLES] = { "samples", "REQUESTS", TYPE_INT, UNIT_COUNT, MERGE_SUM, .sort = true },
+};
+
+static const struct table_def stacks_def = { "stacks", .view = VIEW_STACKS, TABLE_COLUMNS(columns),
+					     .max_rows = MAX_STACKS_SHOWN };
+
+static int biolat_stacks_open(struct biolat *biolat)
+{
+	if (!biolat->with_stacks)
+		return 0;
+	biolat->stacks = task_table(biolat->session, &stacks_def, biolat->by | BY_COMM);
+	if (!biolat->stacks)
+		return -ENOMEM;
+	biolat->stacks->columns[STK_DISK].hidden = !session_groups_by(biolat->session, "disk");
+	biolat->stacks->columns[STK_OP].hidden = !biolat->by_op;
+	return stack_source_get(biolat->session, &biolat->stack_source)
+		       ?: coverage_open(&biolat->coverage, biolat->session, UNIT_COUNT);
+}
+
+static int biolat_add_stack(void *ctx, const void *record, size_t size)
+{
+	const struct biolat_stack *header = record;
+	struct cell cells[NR_STK_COLUMNS] = {
+		[STK_DISK] = cell_text(header->disk.text),
+		[STK_OP] = cell_text(biolat_op_name(header->op)),
+		[STK_SAMPLES] = cell_int(header->weight),
+	};
+	struct biolat *biolat = ctx;
+	struct named_stack named;
+	int err = stack_source_name(biolat->stack_source, (const void *)(header + 1), &named);
+
+	if (err)
+		return err;
+	biolat->budget_user.nr_stacks++;
+	biolat->coverage.interval[named.coverage] += header->weight;
+	if (header->weight > 1)
+		session_hint(biolat->session,
+			     "counts by stack are estimates from a sample; --exact takes them all");
+	cells[STK_FRAMES] = cell_stack(named.stack);
+	return task_table_add(biolat->tracer, biolat->stacks, &header->task, NULL, cells);
+}
+
+/* The period at which stacks keep to the budget. */
+static __u32 biolat_stack_period(struct biolat *biolat)
+{
+	double slowdown =
+		budget_slowdown(stack_source_budget(biolat->stack_source), &biolat->budget_user);
+
+	if (session_opts(biolat->session)->stacks.exact)
+		return 0;
+	biolat->stack_period = clamp(biolat->stack_period * slowdown, 1, MAX_PERIOD);
+	return (__u32)lround(biolat->stack_period);
+}
 
 static int biolat_open(void *state, struct session *session)
 {
@@ -37,11 +110,10 @@ static bool has_target(const struct biolat *biolat)
 
 static struct biolat_config config_of(const struct biolat *biolat)
 {
-	const struct btf_index *btf = tracer_btf(biolat->tracer);
+	const struct btf *btf = tracer_btf(biolat->tracer);
 	bool list_slow = biolat->slower_ns != BIOLAT_LIST_NONE;
 
 	return (struct biolat_config){
-		.disk = biolat->disk,
 		.slower_ns = biolat->slower_ns,
 		.flush_seq_flag = 1U
 				  << kernel_enumerator(btf, "__RQF_FLUSH_SEQ", OLD_FLUSH_SEQ_BIT),
@@ -59,28 +131,30 @@ static void configure(struct biolat *biolat)
 {
 	struct biolat_config config = config_of(biolat);
 	__u32 requests = NR_REQUESTS + REQUESTS_PER_CPU * libbpf_num_possible_cpus();
+	__u32 bios = biolat->with_bios ? requests + NR_REQUESTS : 0;
 	__u32 rows = config.by ? NR_TASK_ROWS : NR_DISK_ROWS;
 	struct biolat_bpf *skel = biolat->skel;
 
-	if (biolat->disk_arg)
-		memset(config.disk_mask.text, 0xff, strlen(config.disk.text) + 1);
+	biolat_set_patterns(biolat, &config);
 	skel->rodata->settings = config;
 	bpf_map__set_max_entries(skel->maps.slots, config.slot_mask + 1);
 	bpf_map__set_max_entries(skel->maps.displaced, requests);
 	bpf_map__set_max_entries(skel->maps.shared_rows,
 				 kernel_feature_allowed("growing_rows") ? rows : 1);
-	bpf_map__set_max_entries(skel->maps.reserve_rows, rows / ROWS_PER_RESERVE);
 	bpf_program__set_autoload(skel->progs.biolat_merge, config.with_owners);
 	bpf_program__set_autoload(skel->progs.biolat_submit,
 				  config.with_owners || config.with_stacks);
+	bpf_program__set_autoload(skel->progs.biolat_bio_queue, biolat->with_bios);
+	bpf_program__set_autoload(skel->progs.biolat_bio_complete, biolat->with_bios);
+	if (biolat->with_bios) {
+		bpf_map__set_max_entries(skel->maps.bios, bios);
+		bpf_map__set_max_entries(skel->maps.timed_disks, NR_TIMED_DISKS);
+	}
 	if (config.with_owners)
-		bpf_map__set_max_entries(skel->maps.owners, requests);
-	if (config.list_slow)
-		bpf_map__set_max_entries(skel->maps.events, EVENT_RING_SIZE);
+		bpf_map__set_max_entries(skel->maps.owners, requests + bios);
 	if (config.with_stacks) {
-		skel->rodata->stack_config = stacker_config(biolat->stacker);
+		skel->rodata->stack_config = stack_source_config(biolat->stack_source);
 		skel->bss->stack_period = biolat_stack_period(biolat);
-		bpf_map__set_max_entries(skel->maps.stacks, stacker_ring_size(biolat->stacker));
 	}
 }
 
@@ -94,14 +168,16 @@ static int biolat_load(void *state)
 	if (!biolat->skel)
 		return -errno;
 	configure(biolat);
-	err = tracer_load(tracer, biolat->skel->skeleton);
+	err = tracer_add_ring(tracer, biolat->skel->maps.overflow, OVERFLOW_RING_SIZE,
+			      biolat_add_overflow, biolat);
 	if (!err && biolat->events)
-		err = tracer_watch_ring(tracer, biolat->skel->maps.events, biolat_add_event,
-					biolat);
+		err = tracer_add_ring(tracer, biolat->skel->maps.events, EVENT_RING_SIZE,
+				      biolat_add_event, biolat);
 	if (!err && biolat->stacks)
-		err = tracer_watch_ring(tracer, biolat->skel->maps.stacks, biolat_add_stack,
-					biolat);
-	return err;
+		err = tracer_add_ring(tracer, biolat->skel->maps.stacks,
+				      stack_source_ring_size(biolat->stack_source),
+				      biolat_add_stack, biolat);
+	return err ?: tracer_load(tracer, biolat->skel->skeleton);
 }
 
 static int biolat_start(void *state)
@@ -120,7 +196,7 @@ static int biolat_poll(void *state)
 
 static void explain_silence(struct biolat *biolat)
 {
-	biolat->saw_requests |= biolat->disks->nr_rows > 0;
+	biolat->saw_requests |= biolat->disks->nr_rows || biolat->unmeasured->nr_rows;
 	if (biolat->saw_requests || !session_is_over(biolat->session))
 		return;
 	if (has_target(biolat))
@@ -144,20 +220,19 @@ static int drain_rows(struct biolat *biolat)
 	struct tracer *tracer = biolat->tracer;
 	int err = tracer_drain(tracer, skel->maps.local_rows, biolat_add_local, biolat);
 
-	err = err ?: tracer_drain(tracer, skel->maps.shared_rows, biolat_add_shared, biolat);
-	return err ?: tracer_drain(tracer, skel->maps.reserve_rows, biolat_add_shared, biolat);
+	return err ?: tracer_drain(tracer, skel->maps.shared_rows, biolat_add_shared, biolat);
 }
 
 static int biolat_read(void *state)
 {
 	struct biolat *biolat = state;
-	int err = report_losses(biolat) ?: drain_rows(biolat);
+	int err = report_losses(biolat) ?: drain_rows(biolat) ?: biolat_devices_read(biolat);
 
 	biolat_set_rates(biolat);
 	explain_silence(biolat);
 	if (!err && biolat->stacks)
 		err = coverage_read(&biolat->coverage, biolat->session, "requests");
-	return err ?: biolat_devices_read(biolat);
+	return err;
 }
 
 static void biolat_close(void *state)
@@ -171,7 +246,7 @@ static void biolat_close(void *state)
 
 static const struct option_def options[] = {
 	{ "disk", .key = 'd', .arg = "DISK", OWN_FIELD(OPTION_TEXT, struct biolat, disk_arg),
-	  .doc = "Only this disk: sda, /dev/nvme0n1" },
+	  .doc = "Only this disk: sda, /dev/nvme0n1, /dev/vg/data" },
 	{ "queued", .key = 'Q', OWN_FIELD(OPTION_FLAG, struct biolat, queued),
 	  .doc = "Include queue time in the latency, and draw it apart too" },
 	{ "slower", .arg = "TIME", OWN_FIELD(OPTION_DURATION, struct biolat, slower_ns),
@@ -192,6 +267,11 @@ static const struct option_def options[] = {
 	{},
 };
 
+static const struct card cards[] = {
+	{ "latency", "disks", "latency", "Disk latency", .id = "disk-latency", .order = 1 },
+	{},
+};
+
 const struct collector biolat_collector = {
 	.name = "biolat",
 	.summary = "How long block I/O takes, per disk",
@@ -203,6 +283,7 @@ const struct collector biolat_collector = {
 	.subject = "block I/O",
 	.keys = "disk,op," TASK_KEYS,
 	.flags = TAKES_TARGET | TAKES_STACKS | TAKES_BTF | TAKES_INTERVAL,
+	.layout = { "disks", cards },
 	.options = options,
 	.state_size = sizeof(struct biolat),
 	.defaults = &(const struct biolat){ .slower_ns = BIOLAT_LIST_NONE, .stack_period = 1 },

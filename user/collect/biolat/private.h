@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "collect/coverage.h"
+#include "collect/stack_source.h"
 #include "collect/tracer/task_columns.h"
+#include "sys/block.h"
 
 #include "biolat.h"
 
@@ -14,9 +15,10 @@ struct biolat {
 
 	struct session *session;
 	struct tracer *tracer;
-	struct stacker *stacker;
+	struct stack_source *stack_source;
 	struct biolat_bpf *skel;
-	union disk_name disk; /* empty for all */
+	struct block_disk disk; /* that of -d */
+	bool with_bios;
 	__u32 by;
 	bool by_op;
 
@@ -33,7 +35,7 @@ struct biolat {
 	uint64_t next_stall_check_ns;
 	bool saw_requests;
 	double stack_period;
-	struct spender spender;
+	struct budget_user budget_user;
 	struct coverage coverage;
 };
 
@@ -45,19 +47,13 @@ const char *biolat_op_name(enum biolat_op op);
 int biolat_rows_open(struct biolat *biolat);
 int biolat_add_local(void *ctx, const void *key, const void *value);
 int biolat_add_shared(void *ctx, const void *key, const void *value);
+int biolat_add_overflow(void *ctx, const void *record, size_t size);
 int biolat_add_event(void *ctx, const void *record, size_t size);
 void biolat_set_rates(struct biolat *biolat);
 
 /* devices.c: what sysfs knows */
 int biolat_devices_open(struct biolat *biolat);
+void biolat_set_patterns(const struct biolat *biolat, struct biolat_config *config);
 int biolat_devices_start(struct biolat *biolat);
 int biolat_devices_read(struct biolat *biolat);
-
-/* stalls.c */
 int biolat_check_stalls(struct biolat *biolat);
-
-/* stacks.c */
-int biolat_stacks_open(struct biolat *biolat);
-int biolat_add_stack(void *ctx, const void *record, size_t size);
-/* The period at which stacks keep to the budget. */
-__u32 biolat_stack_period(struct biolat *biolat);

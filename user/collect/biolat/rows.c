@@ -175,6 +175,29 @@ int biolat_add_shared(void *ctx, const void *key, const void *value)
 	return add_row(ctx, shared->op, shared->has_task ? &shared->task : NULL, value);
 }
 
+/* A time that is not known leaves @hist empty. */
+static void raw_hist_of_one(struct raw_hist *hist, int64_t time_ns)
+{
+	if (time_ns < 0)
+		return;
+	hist->slots[hist_slot(time_ns)] = 1;
+	hist->sum = hist->max = time_ns;
+}
+
+int biolat_add_overflow(void *ctx, const void *record, size_t size)
+{
+	const struct biolat_overflow *overflow = record;
+	const struct biolat_request *request = &overflow->request;
+	struct biolat_row row = { overflow->disk, overflow->label, .requests = 1,
+				  .bytes = request->bytes, .errors = request->failed };
+
+	raw_hist_of_one(&row.device, request->device_ns);
+	raw_hist_of_one(&row.queue, request->queue_ns);
+	if (request->queue_ns >= 0)
+		raw_hist_of_one(&row.total, request->queue_ns + request->device_ns);
+	return biolat_add_shared(ctx, &overflow->key, &row);
+}
+
 void biolat_set_rates(struct biolat *biolat)
 {
 	double seconds = session_seconds(biolat->session);

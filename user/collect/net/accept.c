@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* asp-accept: how full each listener's accept queue gets, and how long connections wait in it. */
 #include <errno.h>
-#include <sys/param.h>
 
 #include "collect/net/columns.h"
 #include "collect/net/source.h"
+#include "collect/net/unix_table.h"
 #include "sys/kernel.h"
 
 #include "accept.h"
@@ -21,6 +21,7 @@ struct accept {
 	struct sockets *sockets;
 	struct accept_bpf *skel;
 	struct table *table;
+	struct table *unix_table;
 };
 
 enum {
@@ -33,6 +34,7 @@ enum {
 	COL_CAPPED,
 	COL_PEAK,
 	COL_QUEUED,
+	COL_NONEMPTY,
 	COL_CONNECTIONS,
 	COL_DROPS,
 	COL_DEPTH,
@@ -51,6 +53,7 @@ static const struct column columns[NR_COLUMNS] = {
 	[COL_CAPPED] = { "capped", "CUT", TYPE_BOOL, .merge = MERGE_MAX },
 	[COL_PEAK] = { "peak_depth", "PEAK", .merge = MERGE_MAX, .sort = true },
 	[COL_QUEUED] = { "queued", "NOW", .merge = MERGE_SUM, .snapshot = true },
+	[COL_NONEMPTY] = { "nonempty_ns", .unit = UNIT_NS, .merge = MERGE_MAX },
 	[COL_CONNECTIONS] = { "connections", .unit = UNIT_COUNT, .merge = MERGE_SUM },
 	[COL_DROPS] = { "drops", "DROPS", .unit = UNIT_COUNT, .merge = MERGE_SUM },
 	[COL_DEPTH] = { "depth", "DEPTH", TYPE_HIST, .merge = MERGE_SUM, .drawn = true },
@@ -62,15 +65,17 @@ static const struct table_def listeners_table = { "listeners", TABLE_COLUMNS(col
 static int accept_open(void *state, struct session *session)
 {
 	struct accept *accept = state;
+	bool ip_only = accept->versions.ipv4_only || accept->versions.ipv6_only;
 	int err = ip_versions_check(session, &accept->versions)
 			  ?: tracer_get(session, &accept->tracer)
-			  ?: sockets_get(session, NEED_LISTENERS, &accept->sockets);
+			  ?: sockets_get(session, NEED_LISTENERS | (ip_only ? 0 : NEED_UNIX), &accept->sockets);
 
 	if (err)
 		return err;
 	accept->session = session;
 	accept->table = owner_table(session, &listeners_table);
-	return accept->table ? 0 : -ENOMEM;
+	accept->unix_table = unix_table_new(session);
+	return accept->table && accept->unix_table ? 0 : -ENOMEM;
 }
 
 /* Attaches the best hook that works, and returns its name; NULL if none does. */
@@ -82,10 +87,7 @@ static const char *attach_accept_hook(struct accept_bpf *skel)
 		return "fentry";
 	skel->links.on_graft_kprobe =
 		kernel_attach_kprobe(skel->progs.on_graft_kprobe, kernel_open_kprobe(ACCEPT_HOOK));
-	if (skel->links.on_graft_kprobe)
-		return "kprobe";
-	skel->links.on_sys_exit = bpf_program__attach(skel->progs.on_sys_exit);
-	return skel->links.on_sys_exit ? "sys_exit" : NULL;
+	return skel->links.on_graft_kprobe ? "kprobe" : NULL;
 }
 
 static void load_unattached(struct bpf_program *program, bool load)
@@ -94,12 +96,19 @@ static void load_unattached(struct bpf_program *program, bool load)
 	bpf_program__set_autoattach(program, false);
 }
 
+static int shrink_wait_maps(struct accept_bpf *skel)
+{
+	return bpf_map__set_max_entries(skel->maps.queued, 1)
+		       ?: bpf_map__set_max_entries(skel->maps.queues, 1)
+		       ?: bpf_map__set_max_entries(skel->maps.members, 1);
+}
+
 static int accept_load(void *state)
 {
 	struct accept *accept = state;
 	struct accept_bpf *skel = accept_bpf__open_opts(tracer_open_opts(accept->tracer));
 	bool waits = !accept->no_wait;
-	const char *rung;
+	const char *hook;
 	int err;
 
 	if (!skel)
@@ -109,17 +118,16 @@ static int accept_load(void *state)
 	load_unattached(skel->progs.on_graft,
 			waits && kernel_loads_fentry(tracer_btf(accept->tracer), ACCEPT_HOOK));
 	load_unattached(skel->progs.on_graft_kprobe, waits);
-	load_unattached(skel->progs.on_sys_exit, waits);
 	bpf_program__set_autoload(skel->progs.on_destroy, waits);
 	bpf_program__set_autoload(skel->progs.find_queued, waits);
-	err = waits ? 0 : bpf_map__set_max_entries(skel->maps.queued, 1);
+	bpf_program__set_autoload(skel->progs.end_last_waits, waits);
+	err = waits ? 0 : shrink_wait_maps(skel);
 	err = err ?: sockets_load(accept->sockets, skel->skeleton);
 	if (err || !waits)
 		return err;
-	rung = attach_accept_hook(skel);
-	if (!rung)
-		return tracer_fail(accept->tracer, -errno, "attach to sys_exit");
-	session_rung(accept->session, "accepts", rung);
+	hook = attach_accept_hook(skel);
+	skel->bss->clock = hook ? ACCEPTS_BY_HOOK : ACCEPTS_BY_TIMER;
+	session_method(accept->session, "accepts", hook ?: "timer");
 	return sockets_walk_listeners(accept->sockets, skel->progs.find_queued);
 }
 
@@ -150,7 +158,9 @@ static int add_tally(void *ctx, const void *key, const void *value)
 	hist_merge_raw(&depth, &tally->depth);
 	hist_merge_raw(&wait, &tally->wait_ns);
 	if (!listener)
-		return session_lost(accept->session, "unknown_listener", depth.count);
+		return session_lost(accept->session, "unknown_listener", depth.count ?: wait.count);
+	if (!listener->state.wanted)
+		return 0;
 	cells[COL_PEAK] = cell_int((int64_t)depth.max);
 	cells[COL_CONNECTIONS] = cell_int((int64_t)depth.count);
 	cells[COL_DEPTH] = cell_hist(&depth);
@@ -168,14 +178,17 @@ static int add_listener(void *ctx, const struct listener_report *listener)
 		[COL_BACKLOG] = cell_int(state->backlog),
 		[COL_SOMAXCONN] = cell_int(state->somaxconn),
 		[COL_CAPPED] = cell_int(state->backlog == state->somaxconn),
-		[COL_PEAK] = cell_int(MAX(listener->first_depth, state->depth)),
+		[COL_PEAK] = cell_int(listener->peak_depth),
 		[COL_QUEUED] = cell_int(state->closed ? 0 : state->depth),
+		[COL_NONEMPTY] = cell_int((int64_t)listener->nonempty_ns),
 		[COL_CONNECTIONS] = cell_int(0),
 		[COL_DROPS] = cell_int(listener->drops),
 		[COL_DEPTH] = cell_hist(&empty),
 		[COL_WAIT] = cell_hist(accept->no_wait ? NULL : &empty),
 	};
 
+	if (state->kind != LISTENER_TCP)
+		return unix_table_add(accept->tracer, accept->unix_table, listener);
 	if (listener->drops && state->backlog == state->somaxconn)
 		session_hint(
 			accept->session,
@@ -184,24 +197,19 @@ static int add_listener(void *ctx, const struct listener_report *listener)
 	return add_row(accept, state, cells);
 }
 
-static int report_unseen(struct accept *accept)
-{
-	__u64 unseen = accept->skel->bss->accepts_unseen;
-
-	if (unseen)
-		session_hint(
-			accept->session,
-			"some connections were accepted unseen, as by io_uring, and have no wait");
-	return accept->no_wait ? 0 : session_lost_so_far(accept->session, "accept_unseen", unseen);
-}
-
 static int accept_read(void *state)
 {
 	struct accept *accept = state;
-	int err = tracer_drain(accept->tracer, accept->skel->maps.tallies, add_tally, accept);
+	struct accept_bpf *skel = accept->skel;
+	int err = 0;
 
+	if (skel->bss->clock == ACCEPTS_BY_TIMER && session_is_over(accept->session))
+		err = sockets_run(skel->progs.end_last_waits, tracer_epoch(accept->tracer));
+	err = err ?: tracer_drain(accept->tracer, skel->maps.tallies, add_tally, accept);
 	err = err ?: listener_set_visit(sockets_listeners(accept->sockets), add_listener, accept);
-	return err ?: report_unseen(accept);
+	if (err || accept->no_wait)
+		return err;
+	return session_lost_so_far(accept->session, "accept_unseen", skel->bss->accepts_unseen);
 }
 
 static void accept_close(void *state)
@@ -211,7 +219,7 @@ static void accept_close(void *state)
 
 static const struct option_def options[] = {
 	{ "no-wait", OWN_FIELD(OPTION_FLAG, struct accept, no_wait),
-	  .doc = "Do not time the waits, which on some kernels taxes every system call" },
+	  .doc = "Do not time the waits, which costs a little for each connection" },
 	{ OPTION_IPV4(struct accept) },
 	{ OPTION_IPV6(struct accept) },
 	{ OPTION_TIMESTAMP },
@@ -219,15 +227,23 @@ static const struct option_def options[] = {
 	{},
 };
 
+static const struct card cards[] = {
+	{ "grid", "network", "listeners", "Listeners", .id = "listeners", .order = 1 },
+	{ "grid", "network", "unix_listeners", "Unix listeners", .id = "unix-listeners",
+	  .order = 1 },
+	{},
+};
+
 const struct collector accept_collector = {
 	.name = "accept",
-	.summary = "TCP accept queues: depth, drops, and the wait to be accepted",
+	.summary = "Accept queues: depth, drops, and the wait to be accepted",
 	.examples = "  asp-accept              every listener, until Ctrl-C\n"
 		    "  asp-accept -T 1 10      ten reports, a second apart\n"
 		    "  asp-accept --comm nginx --no-wait\n",
-	.subject = "TCP accept queues",
+	.subject = "accept queues",
 	.keys = OWNER_KEYS,
 	.flags = TAKES_TARGET | TAKES_BTF | TAKES_INTERVAL,
+	.layout = { "network", cards },
 	.options = options,
 	.state_size = sizeof(struct accept),
 	.open = accept_open,

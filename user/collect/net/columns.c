@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "collect/net/columns.h"
 
-#include <sys/stat.h>
+#include "sys/netns.h"
 
 int ip_versions_check(struct session *session, const struct ip_versions *versions)
 {
@@ -22,6 +22,15 @@ struct cell address_cell(const struct ip_address *address, struct address_text *
 	return cell_text(inet_ntop(AF_INET6, &ipv6, buffer->text, sizeof(buffer->text)));
 }
 
+void unix_path_format(char path[UNIX_NAME_SIZE + 1], const char *name, size_t size)
+{
+	bool abstract = !name[0];
+
+	for (size_t i = 0; i < size; i++)
+		path[i] = (char)(abstract && !name[i] ? '@' : name[i]);
+	path[size] = '\0';
+}
+
 struct table *owner_table(struct session *session, const struct table_def *def)
 {
 	__u32 by = task_fields_asked(session) & ~(BY_TID | BY_CPU);
@@ -36,10 +45,8 @@ struct table *owner_table(struct session *session, const struct table_def *def)
 static void reveal_netns(struct table *table, __u32 netns)
 {
 	struct column *column = &table->columns[COL_NETNS];
-	struct stat own;
 
-	if (!column->title && netns && table->view != VIEW_EVENTS &&
-	    (stat("/proc/self/ns/net", &own) || own.st_ino != netns))
+	if (!column->title && netns && table->view != VIEW_EVENTS && netns != netns_of("self"))
 		column->title = "NETNS";
 }
 

@@ -41,6 +41,8 @@ struct address_text {
 };
 
 struct cell address_cell(const struct ip_address *address, struct address_text *buffer);
+/* As ss writes it: each NUL of an abstract name becomes an @. */
+void unix_path_format(char path[UNIX_NAME_SIZE + 1], const char *name, size_t size);
 
 /* With no --by, the owner describes a row without splitting it. */
 struct table *owner_table(struct session *session, const struct table_def *def);

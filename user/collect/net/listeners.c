@@ -3,12 +3,14 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "hash.h"
 
 struct listener_entry {
 	struct listener_report report;
-	__u32 last_depth; /* at the end of the last interval */
+	__u64 nonempty_ns; /* these two, of the interval under way */
+	__u32 peak_depth;
 	__u32 last_drops;
 	UT_hash_handle hh;
 };
@@ -36,18 +38,23 @@ int listener_set_update(struct listener_set *set, const struct listener_state *s
 	if (entry) {
 		if (!entry->report.state.closed)
 			entry->report.state = *state;
-		return 0;
+	} else {
+		entry = calloc(1, sizeof(*entry));
+		if (!entry)
+			return -ENOMEM;
+		entry->report.state = *state;
+		HASH_ADD(hh, set->entries, report.state.id, sizeof(state->id), entry);
 	}
-	entry = calloc(1, sizeof(*entry));
-	if (!entry)
-		return -ENOMEM;
-	entry->report.state = *state;
-	HASH_ADD(hh, set->entries, report.state.id, sizeof(state->id), entry);
+	/* A state holds the samples since the one before it, and an interval may have several. */
+	entry->peak_depth = MAX(entry->peak_depth, state->peak_depth);
+	entry->nonempty_ns = MAX(entry->nonempty_ns, state->nonempty_ns);
 	return 0;
 }
 
-void listener_set_advance(struct listener_set *set, __u32 epoch)
+int listener_set_advance(struct listener_set *set, __u32 epoch)
 {
+	int err = listen_drops_advance(&set->drops);
+
 	hash_for_each_removed(entry, set->entries) {
 		struct listener_report *report = &entry->report;
 
@@ -55,16 +62,24 @@ void listener_set_advance(struct listener_set *set, __u32 epoch)
 			free(entry);
 			continue;
 		}
-		report->first_depth = entry->last_depth;
+		report->peak_depth = entry->peak_depth;
+		report->nonempty_ns = MIN(entry->nonempty_ns, set->traced_ns);
 		report->drops = report->state.drops - entry->last_drops;
-		entry->last_depth = report->state.depth;
+		if (report->state.wanted && report->state.kind == LISTENER_TCP)
+			err = err
+				      ?: listen_drops_limit(&set->drops, &report->state,
+							    &report->drops);
+		entry->peak_depth = report->state.depth;
+		entry->nonempty_ns = 0;
 		entry->last_drops = report->state.drops;
 		HASH_ADD(hh, set->entries, report.state.id, sizeof(report->state.id), entry);
 	}
+	return err;
 }
 
 void listener_set_clear(struct listener_set *set)
 {
+	listen_drops_clear(&set->drops);
 	hash_free_all(set->entries);
 }
 

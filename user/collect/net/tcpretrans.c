@@ -5,7 +5,6 @@
 
 #include "collect/net/retrans_tables.h"
 #include "collect/net/source.h"
-#include "sys/btf_index.h"
 #include "sys/kernel.h"
 
 #include "tcpretrans.skel.h"
@@ -45,7 +44,7 @@ static int tcpretrans_open(void *state, struct session *session)
 		       ?: sockets_get(session, NEED_CONNECTIONS, &retrans->sockets);
 }
 
-static int prepare_drops(struct tcpretrans *retrans, const struct btf_index *btf)
+static int prepare_drops(struct tcpretrans *retrans, const struct btf *btf)
 {
 	struct drop_reasons *reasons = &retrans->tables.reasons;
 	int args = kernel_tracepoint_args(btf, "kfree_skb");
@@ -53,10 +52,9 @@ static int prepare_drops(struct tcpretrans *retrans, const struct btf_index *btf
 	bpf_program__set_autoload(retrans->skel->progs.on_drop, retrans->layout.drops);
 	if (!retrans->layout.drops)
 		return 0;
-	if (args < 3 || !drop_reasons_find(reasons, btf_index_btf(btf)))
-		return session_fail(
-			retrans->session, -EOPNOTSUPP,
-			"this kernel gives no reasons for drops (Linux 5.17 does); leave out --drops");
+	if (!args || !drop_reasons_find(reasons, btf))
+		return session_fail(retrans->session, -EOPNOTSUPP,
+				    "this kernel gives no reasons for drops; leave out --drops");
 	retrans->skel->rodata->has_receiver_arg = args > 3;
 	retrans->skel->rodata->reason_consumed = drop_reason_number(reasons, "SKB_CONSUMED");
 	return 0;
@@ -72,24 +70,24 @@ static int tcpretrans_load(void *state)
 	struct tcpretrans *retrans = state;
 	struct retrans_tables *tables = &retrans->tables;
 	struct tcpretrans_bpf *skel = tcpretrans_bpf__open_opts(tracer_open_opts(tables->tracer));
-	const struct btf_index *btf = tracer_btf(tables->tracer);
+	const struct btf *btf = tracer_btf(tables->tracer);
+	int err = 0;
 
 	if (!skel)
 		return -errno;
 	retrans->skel = skel;
 	tables->sees_failures = kernel_tracepoint_args(btf, "tcp_retransmit_skb") > 2;
-	session_rung(retrans->session, "failed retransmits",
-		     tables->sees_failures ? "traced" : "not traced by this kernel");
+	session_method(retrans->session, "failed retransmits",
+		       tables->sees_failures ? "traced" : "not traced by this kernel");
 	skel->rodata->has_error_arg = tables->sees_failures;
 	skel->rodata->lines_per_second = retrans->layout.live ? retrans->lines_per_second : 0;
 	skel->rodata->detail = retrans->layout.detail;
 	skel->rodata->skip_ipv4 = retrans->versions.ipv6_only;
 	skel->rodata->skip_ipv6 = retrans->versions.ipv4_only;
 	if (retrans->layout.live)
-		bpf_map__set_max_entries(skel->maps.events, EVENT_RING_SIZE);
-	return prepare_drops(retrans, btf)
-		       ?: sockets_load(retrans->sockets, skel->skeleton)
-		       ?: tracer_watch_ring(tables->tracer, skel->maps.events, take_event, tables);
+		err = tracer_add_ring(tables->tracer, skel->maps.events, EVENT_RING_SIZE,
+				      take_event, tables);
+	return err ?: prepare_drops(retrans, btf) ?: sockets_load(retrans->sockets, skel->skeleton);
 }
 
 static int tcpretrans_poll(void *state)
@@ -154,6 +152,11 @@ static const struct option_def options[] = {
 	{},
 };
 
+static const struct card cards[] = {
+	{ "grid", "network", "flows", "Retransmissions", .id = "retransmissions", .order = 2 },
+	{},
+};
+
 const struct collector tcpretrans_collector = {
 	.name = "tcpretrans",
 	.summary = "TCP retransmits and drops, with the process that owns each socket",
@@ -163,6 +166,7 @@ const struct collector tcpretrans_collector = {
 	.subject = "TCP retransmits",
 	.keys = "flow,peer," OWNER_KEYS,
 	.flags = TAKES_TARGET | TAKES_BTF,
+	.layout = { "network", cards },
 	.options = options,
 	.state_size = sizeof(struct tcpretrans),
 	.defaults = &(const struct tcpretrans){ .lines_per_second = 10000 },

@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: MIT */
-/* The gauges on a session's target. */
+/* The counter sets on a session's target. */
 #pragma once
 
-#include "collect/pmu/gauge.h"
+#include "collect/pmu/counter_set.h"
 #include "collect/pmu/threads.h"
 #include "collect/session.h"
 #include "sys/cgroup.h"
 
 struct counting {
-	struct gauge_scope scope;
+	struct counter_set_scope scope;
 	struct session *session;
-	struct gauge whole; /* CPUs, or a cgroup on them */
-	struct gauge uncore;
-	struct gauge *threads;
+	struct counter_set whole; /* CPUs, or a cgroup on them */
+	struct counter_set uncore;
+	struct counter_set *threads;
 	struct cgroup_place cgroup;
 	struct thread_search search;
 	bool searching; /* for threads, all through the run */
@@ -26,15 +26,12 @@ struct counting {
 	double counted_ns;
 };
 
-/* attach.c */
 /* @counting is zeroed but for its scope's plan, CPUs and keys. */
 int counting_load(struct counting *counting, struct session *session,
 		  const struct target_opts *target);
-/* Counts threads that are new to the target, and takes leave of those that have left it. */
-int counting_rescan(struct counting *counting, bool late);
-void counting_drop_threads(struct counting *counting);
+/* Between intervals: makes smaller groups if another program has since taken counters. */
+int counting_regroup(struct counting *counting);
 
-/* counting.c */
 int counting_start(struct counting *counting);
 int counting_poll(struct counting *counting);
 int counting_stop(struct counting *counting);

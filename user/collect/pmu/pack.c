@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * Packs counters into groups, the events of one formula in one group. How many counters are free
- * depends on the hypervisor, the NMI watchdog and each event's constraints, so every group is
- * tried on the kernel instead of being checked against a number.
+ * depends on the hypervisor, the NMI watchdog, profilers and each event's constraints, so every
+ * group is tried on the kernel instead of being checked against a number.
  */
 #include <errno.h>
 #include <sched.h>
@@ -17,24 +17,52 @@ struct affinity {
 };
 
 /* A group that is too large may open, and then never run. Pinned, it reads as end of file. */
-static int try_here(const struct plan *plan, const struct group *group, struct problem *problem)
+static int try_at(const struct plan *plan, const struct group *group, const struct group_site *site,
+		  struct problem *problem)
 {
-	const struct event_part *part = group_event(plan, group)->parts;
-	struct group_site site = { .cpu = -1, .pinned = true };
 	struct group_reading reading;
-	int fds[MAX_GROUP_SIZE] = {}, err;
+	int fds[MAX_GROUP_SIZE] = {};
+	int err = group_open(plan, group, site, fds, problem);
 
-	if (part->kind == PMU_UNCORE) {
-		site.pid = -1;
-		site.cpu = cpu_mask_next(&part->cpus, -1);
-	}
-	err = group_open(plan, group, &site, fds, problem);
 	if (err)
 		return err;
-	if (ioctl(*fds, PERF_EVENT_IOC_ENABLE, 0) || read(*fds, &reading, sizeof(reading)) <= 0)
+	if (ioctl(*fds, PERF_EVENT_IOC_ENABLE, 0) || read(*fds, &reading, sizeof(reading)) <= 0 ||
+	    (!site->pinned && reading.enabled_ns && !reading.running_ns))
 		err = -ENOSPC;
 	group_close(fds, group->nr_members);
 	return err;
+}
+
+/*
+ * A CPU's groups take turns with all but pinned events, so their trial is pinned. A task's groups
+ * get only what every event of the CPU leaves, pinned or not, and so does their trial.
+ */
+static int try_here(const struct plan *plan, const struct group *group, struct problem *problem)
+{
+	const struct event_part *part = group_event(plan, group)->parts;
+	struct group_site site = { .cpu = -1, .pinned = !plan->on_tasks };
+
+	if (part->kind == PMU_UNCORE)
+		site = (struct group_site){ .pid = -1,
+					    .cpu = cpu_mask_next(&part->cpus, -1),
+					    .pinned = true };
+	return try_at(plan, group, &site, problem);
+}
+
+static bool counts_on_core(const struct plan *plan, const struct group *group, int cpu)
+{
+	const struct event_part *part = group_event(plan, group)->parts;
+
+	return part->kind == PMU_CORE && cpu_mask_has(&part->cpus, cpu);
+}
+
+/* Without the privilege to count a whole CPU, the answer is no. */
+static bool lacks_counters(const struct plan *plan, const struct group *group, int cpu)
+{
+	const struct group_site site = { .pid = -1, .cpu = cpu, .pinned = true };
+	struct problem ignored;
+
+	return counts_on_core(plan, group, cpu) && try_at(plan, group, &site, &ignored) == -ENOSPC;
 }
 
 /* On a hybrid CPU, a trial shows something only while asp runs on that type of core. */
@@ -54,6 +82,10 @@ static int try_group(const struct plan *plan, const struct group *group, struct 
 	err = try_here(plan, group, problem);
 	if (moved)
 		sched_setaffinity(0, sizeof(before), before.sets);
+	cpu_mask_for_each(cpu, &plan->short_of_counters) {
+		if (!err && lacks_counters(plan, group, cpu))
+			err = -ENOSPC;
+	}
 	return err;
 }
 
@@ -119,6 +151,7 @@ static void place_metric(struct plan *plan, struct metric *metric)
 {
 	struct group wanted = {};
 
+	metric->group = NONE;
 	for (size_t i = 0; i < metric->formula.nr_events; i++) {
 		const struct counter *counter = &plan->counters[metric->counters[i]];
 
@@ -177,7 +210,44 @@ static int check_counter(struct plan *plan, int index, struct problem *problem)
 			   counter->reason.text);
 }
 
-int plan_group(struct plan *plan, struct problem *problem)
+static void pack(struct plan *plan)
+{
+	plan->nr_groups = 0;
+	place_leftover(plan, 0);
+	for (size_t i = 0; i < plan->nr_metrics; i++)
+		place_metric(plan, &plan->metrics[i]);
+	for (size_t i = 0; i < plan->nr_counters; i++)
+		place_leftover(plan, (int)i);
+}
+
+bool plan_regroup_for(struct plan *plan, const struct group *group, int cpu)
+{
+	bool is_led = plan->counters[group->members[group->nr_members - 1]].leader != NONE;
+
+	/* One event, with its leader if it has one, cannot be split. */
+	if (group->nr_members <= 1U + is_led || !lacks_counters(plan, group, cpu))
+		return false;
+	cpu_mask_set(&plan->short_of_counters, cpu);
+	pack(plan);
+	return true;
+}
+
+/* Another program may hold counters on some CPUs only. The largest group speaks for the rest. */
+static void fit_to_cpu(struct plan *plan, int cpu)
+{
+	const struct group *largest = NULL;
+
+	for (const struct group *group = plan->groups; group < plan->groups + plan->nr_groups;
+	     group++) {
+		if (counts_on_core(plan, group, cpu) &&
+		    (!largest || group->nr_members > largest->nr_members))
+			largest = group;
+	}
+	if (largest)
+		plan_regroup_for(plan, largest, cpu);
+}
+
+int plan_group(struct plan *plan, const struct cpu_mask *cpus, struct problem *problem)
 {
 	int err = 0;
 
@@ -188,10 +258,8 @@ int plan_group(struct plan *plan, struct problem *problem)
 		err = check_counter(plan, (int)i, problem);
 	if (err)
 		return err;
-	place_leftover(plan, 0);
-	for (size_t i = 0; i < plan->nr_metrics; i++)
-		place_metric(plan, &plan->metrics[i]);
-	for (size_t i = 0; i < plan->nr_counters; i++)
-		place_leftover(plan, (int)i);
+	pack(plan);
+	cpu_mask_for_each(cpu, cpus)
+		fit_to_cpu(plan, cpu);
 	return 0;
 }

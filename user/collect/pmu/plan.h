@@ -56,6 +56,8 @@ struct plan {
 	size_t nr_metrics;
 	struct group *groups;
 	size_t nr_groups;
+	bool on_tasks;                     /* groups are opened on tasks, not on CPUs */
+	struct cpu_mask short_of_counters; /* CPUs found to have fewer free ones than others */
 };
 
 /* Finds the machine's models. @file and @model may be NULL. -EINVAL if either is to blame. */
@@ -63,8 +65,10 @@ int plan_new(struct plan **plan, const char *file, const char *model, struct pro
 void plan_free(struct plan *plan);
 /* Chooses counters and metrics. -EINVAL if the request is to blame. */
 int plan_select(struct plan *plan, const struct request *request, struct problem *problem);
-/* Tries the counters on the kernel, and packs those that exist into groups that can run. */
-int plan_group(struct plan *plan, struct problem *problem);
+/* Tries the counters on the kernel, and packs those that exist into groups that run on @cpus. */
+int plan_group(struct plan *plan, const struct cpu_mask *cpus, struct problem *problem);
+/* If @group cannot run on @cpu, packs all groups anew and returns true. */
+bool plan_regroup_for(struct plan *plan, const struct group *group, int cpu);
 
 /* Returns the counter's index. -ENOENT if this type of core has no such event. */
 int plan_counter(struct plan *plan, int core, const char *name, struct problem *problem);

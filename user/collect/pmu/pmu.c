@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* asp-pmu: hardware and software counters through perf_event_open(). It loads no BPF. */
-#include "collect/pmu/pmu.h"
-
 #include <errno.h>
 
 #include "collect/pmu/counting.h"
@@ -74,7 +72,7 @@ static int fail(struct pmu_state *pmu, int err, const struct problem *problem)
 
 static int choose_cpus(struct pmu_state *pmu)
 {
-	struct gauge_scope *scope = &pmu->counting.scope;
+	struct counter_set_scope *scope = &pmu->counting.scope;
 	const struct machine *machine = &pmu->plan->machine;
 	bool listed = cpu_mask_count(&pmu->cpus);
 
@@ -130,13 +128,14 @@ static int open_counters(struct pmu_state *pmu, struct session *session)
 	pmu->counting.scope.plan = pmu->plan;
 	pmu->tables = (struct pmu_tables){ session, &pmu->counting.scope,
 					   .stock_names = !pmu->model && !pmu->request.own_file };
-	return choose_cpus(pmu) ?: pmu_tables_open(&pmu->tables, pmu->request.topdown);
+	err = choose_cpus(pmu) ?: pmu_tables_open(&pmu->tables, pmu->request.topdown);
+	return !err && pmu->request.topdown ? topdown_open(&pmu->tables) : err;
 }
 
 static int pmu_open(void *state, struct session *session)
 {
 	struct pmu_state *pmu = state;
-	struct gauge_scope *scope = &pmu->counting.scope;
+	struct counter_set_scope *scope = &pmu->counting.scope;
 
 	scope->by_tid = session_groups_by(session, "tid");
 	scope->by_pid = session_groups_by(session, "pid") || scope->by_tid;
@@ -178,8 +177,9 @@ static void explain_gaps(const struct pmu_state *pmu)
 		if (!counter->unsupported || before)
 			continue;
 		if (after)
-			session_hint(pmu->session, "cannot count %s and %zu more: %s",
-				     counter->name, after, counter->reason.text);
+			session_hint(pmu->session, "cannot count %s and %zu more %s: %s",
+				     counter->name, after, after == 1 ? "event" : "events",
+				     counter->reason.text);
 		else
 			session_hint(pmu->session, "cannot count %s: %s", counter->name,
 				     counter->reason.text);
@@ -189,13 +189,16 @@ static void explain_gaps(const struct pmu_state *pmu)
 static int pmu_load(void *state)
 {
 	struct pmu_state *pmu = state;
+	const struct counter_set_scope *scope = &pmu->counting.scope;
 	struct problem problem;
-	int err = plan_group(pmu->plan, &problem);
+	int err;
 
+	pmu->plan->on_tasks = !target_is_whole_machine(counted_target(pmu)) || scope->by_pid;
+	err = plan_group(pmu->plan, &scope->cpus, &problem);
 	if (err)
 		return session_fail(pmu->session, err, "%s", problem.text);
 	for (size_t i = 0; i < pmu->plan->machine.nr_cores; i++)
-		session_rung(pmu->session, "CPU model", pmu->plan->library->chosen[i].name);
+		session_method(pmu->session, "CPU model", pmu->plan->library->chosen[i].name);
 	err = counting_load(&pmu->counting, pmu->session, counted_target(pmu));
 	if (!err)
 		explain_gaps(pmu);
@@ -220,14 +223,13 @@ static int pmu_stop(void *state)
 static int pmu_read(void *state)
 {
 	struct pmu_state *pmu = state;
-	struct span span = session_span(pmu->session);
-	int err;
+	double seconds = session_seconds(pmu->session);
+	int err = counting_read(&pmu->counting) ?: pmu_tables_fill(&pmu->tables, seconds);
 
-	err = counting_read(&pmu->counting)
-		      ?: pmu_tables_fill(&pmu->tables,
-					 (double)(span.end_ns - span.start_ns) / NSEC_PER_SEC);
+	if (!err && pmu->tables.tree)
+		err = topdown_fill(&pmu->tables, seconds);
 	rows_clear(&pmu->counting.scope.rows);
-	return err;
+	return err ?: counting_regroup(&pmu->counting);
 }
 
 static void pmu_close(void *state)
@@ -238,9 +240,17 @@ static void pmu_close(void *state)
 	plan_free(pmu->plan);
 }
 
+/* It loads last so that its groups fit beside the events that other collectors pin. */
 #define STEPS                                                                         \
-	.state_size = sizeof(struct pmu_state), .load = pmu_load, .start = pmu_start, \
-	.poll = pmu_poll, .stop = pmu_stop, .read = pmu_read, .close = pmu_close
+	.state_size = sizeof(struct pmu_state), .loads_last = true, .load = pmu_load, \
+	.start = pmu_start, .poll = pmu_poll, .stop = pmu_stop, .read = pmu_read,     \
+	.close = pmu_close
+
+static const struct card cards[] = {
+	{ "grid", "pmu", "topdown", "Top-down", .id = "top-down", .first_rows = 60 },
+	{ "charts", "pmu", "metrics", .columns = "value", .each = "metric" },
+	{},
+};
 
 const struct collector pmu_collector = {
 	.name = "pmu",
@@ -253,6 +263,7 @@ const struct collector pmu_collector = {
 	.subject = "counters",
 	.keys = "cpu,socket,pid,tid",
 	.flags = TAKES_TARGET | TAKES_INTERVAL,
+	.layout = { "pmu", cards },
 	.options = options,
 	.open = pmu_open,
 	STEPS,

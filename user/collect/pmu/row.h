@@ -2,9 +2,8 @@
 /* An interval's counts, added up by the keys of --by, and the figures that come of them. */
 #pragma once
 
-#include <uthash.h>
-
 #include "collect/pmu/plan.h"
+#include "hash.h"
 
 #define TASK_NAME_SIZE 16
 

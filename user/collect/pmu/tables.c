@@ -29,7 +29,7 @@ static const struct column metric_columns[] = {
 
 struct table *pmu_table(const struct pmu_tables *tables, const struct table_def *def)
 {
-	const struct gauge_scope *scope = tables->scope;
+	const struct counter_set_scope *scope = tables->scope;
 	struct table *table = session_table(tables->session, def);
 
 	if (!table)
@@ -53,9 +53,7 @@ int pmu_tables_open(struct pmu_tables *tables, bool topdown)
 					     TABLE_COLUMNS(counter_columns) });
 	tables->metrics =
 		pmu_table(tables, &(struct table_def){ "metrics", TABLE_COLUMNS(metric_columns) });
-	if (!tables->counters || !tables->metrics)
-		return -ENOMEM;
-	return topdown ? topdown_open(tables) : 0;
+	return tables->counters && tables->metrics ? 0 : -ENOMEM;
 }
 
 static struct cell key_cell(int key)
@@ -141,8 +139,6 @@ int pmu_tables_fill(const struct pmu_tables *tables, double seconds)
 			err = add_counter(tables, row, (int)i);
 		for (size_t i = 0; !err && i < plan->nr_metrics; i++)
 			err = add_metric(tables, row, &plan->metrics[i], seconds);
-		if (!err && tables->tree)
-			err = topdown_fill(tables, row, seconds);
 	}
 	return err;
 }

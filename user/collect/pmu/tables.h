@@ -2,7 +2,7 @@
 /* The tables of asp-pmu. */
 #pragma once
 
-#include "collect/pmu/gauge.h"
+#include "collect/pmu/counter_set.h"
 #include "collect/session.h"
 
 /* Every table starts with these. */
@@ -34,7 +34,7 @@ enum {
 
 struct pmu_tables {
 	struct session *session;
-	const struct gauge_scope *scope;
+	const struct counter_set_scope *scope;
 	struct table *counters, *metrics;
 	struct table *tree, *causes; /* with --topdown */
 	bool stock_names;            /* asp-profile knows the model's events by the same names */
@@ -48,7 +48,7 @@ void pmu_key_cells(struct cell *cells, const struct row *row, const char *pmu);
 void pmu_trust_cells(struct cell *cells, const struct figure *figure);
 
 int topdown_open(struct pmu_tables *tables);
-int topdown_fill(const struct pmu_tables *tables, const struct row *row, double seconds);
+int topdown_fill(const struct pmu_tables *tables, double seconds);
 
 /* The tables of --list, which are filled at once. */
 int pmu_list(struct session *session, const struct plan *plan);

@@ -3,18 +3,18 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fts.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "collect/pmu/row.h"
+#include "sys/cgroup.h"
 #include "sys/sysfs.h"
 
 struct scan {
 	struct thread_search *search;
 	struct id_list in_cgroup;
 	struct id_list family;
-	struct id_list strangers;
+	struct id_list unrelated;
 };
 
 static int compare_ids(const void *a, const void *b)
@@ -28,12 +28,14 @@ static bool ids_have(const struct id_list *list, pid_t id)
 	return list->nr && bsearch(&id, list->ids, list->nr, sizeof(id), compare_ids);
 }
 
-static int read_ids(const char *path, struct id_list *list)
+static int read_ids(const char *dir, const char *name, struct id_list *list)
 {
-	FILE *file = fopen(path, "re");
-	char line[32];
+	char path[PATH_MAX], line[32];
 	int err = 0;
+	FILE *file;
 
+	snprintf(path, sizeof(path), "%s/%s", dir, name);
+	file = fopen(path, "re");
 	if (!file)
 		return 0;
 	while (!err && fgets(line, sizeof(line), file))
@@ -42,20 +44,16 @@ static int read_ids(const char *path, struct id_list *list)
 	return err;
 }
 
+/* Cgroup v1 has the one file, and v2 the other. */
+static int add_threads(void *list, uint64_t id, const char *dir)
+{
+	return read_ids(dir, "tasks", list) ?: read_ids(dir, "cgroup.threads", list);
+}
+
 static int list_cgroup(const char *dir, struct id_list *list)
 {
-	FTS *tree = fts_open((char *[]){ (char *)dir, NULL },
-			     FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
-	const FTSENT *entry;
-	int err = 0;
+	int err = cgroup_walk_subtree(dir, add_threads, list);
 
-	if (!tree)
-		return -errno;
-	while (!err && (entry = fts_read(tree))) {
-		if (list_has("tasks,cgroup.threads", entry->fts_name))
-			err = read_ids(entry->fts_path, list);
-	}
-	fts_close(tree);
 	if (list->nr)
 		qsort(list->ids, list->nr, sizeof(*list->ids), compare_ids);
 	return err;
@@ -128,7 +126,7 @@ static bool is_of_family(const struct scan *scan, pid_t pid)
 
 	if (pid == search->child || ids_have(&search->family, pid))
 		return true;
-	if (ids_have(&search->strangers, pid))
+	if (ids_have(&search->unrelated, pid))
 		return false;
 	parent = status_id(pid, "\nPPid:");
 	return ids_have(&scan->family, parent) || ids_have(&search->family, parent);
@@ -139,7 +137,7 @@ static int visit_any_process(struct scan *scan, pid_t unused, pid_t pid)
 	if (!scan->search->child)
 		return visit_process(scan, pid);
 	if (!is_of_family(scan, pid))
-		return id_list_add(&scan->strangers, pid);
+		return id_list_add(&scan->unrelated, pid);
 	return id_list_add(&scan->family, pid) ?: visit_process(scan, pid);
 }
 
@@ -158,13 +156,13 @@ int threads_scan(struct thread_search *search)
 	free(scan.in_cgroup.ids);
 	threads_release(search);
 	search->family = scan.family;
-	search->strangers = scan.strangers;
+	search->unrelated = scan.unrelated;
 	return err;
 }
 
 void threads_release(struct thread_search *search)
 {
 	free(search->family.ids);
-	free(search->strangers.ids);
-	search->family = search->strangers = (struct id_list){};
+	free(search->unrelated.ids);
+	search->family = search->unrelated = (struct id_list){};
 }

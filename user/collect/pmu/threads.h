@@ -9,7 +9,7 @@ struct thread_search {
 	const char *cgroup_dir;   /* NULL for any */
 	pid_t child;              /* the command, or 0 */
 	struct id_list family;    /* its processes at the last scan, orphans included */
-	struct id_list strangers; /* the rest, which need no second look */
+	struct id_list unrelated; /* the rest, which need no second look */
 	int (*found)(void *ctx, pid_t pid, pid_t tid, const char *comm);
 	void *ctx;
 };

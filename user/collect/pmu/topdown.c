@@ -167,7 +167,7 @@ static struct cause find_cause(const struct tree *tree)
 }
 
 /* The row's own CPU, or else those of -C. */
-static void put_cpus(FILE *file, const struct gauge_scope *scope, const struct row_key *key)
+static void put_cpus(FILE *file, const struct counter_set_scope *scope, const struct row_key *key)
 {
 	const struct machine *machine = &scope->plan->machine;
 	const char *before = " -C ";
@@ -243,7 +243,7 @@ static int add_cause(const struct tree *tree)
 	return err;
 }
 
-int topdown_fill(const struct pmu_tables *tables, const struct row *row, double seconds)
+static int add_trees(const struct pmu_tables *tables, const struct row *row, double seconds)
 {
 	const struct plan *plan = tables->scope->plan;
 	int err = 0;
@@ -255,5 +255,14 @@ int topdown_fill(const struct pmu_tables *tables, const struct row *row, double 
 		if (row->on_core[core])
 			err = add_children(&tree, NULL, 1) ?: add_cause(&tree);
 	}
+	return err;
+}
+
+int topdown_fill(const struct pmu_tables *tables, double seconds)
+{
+	int err = 0;
+
+	for (const struct row *row = tables->scope->rows; !err && row; row = row->hh.next)
+		err = add_trees(tables, row, seconds);
 	return err;
 }

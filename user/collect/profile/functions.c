@@ -78,7 +78,7 @@ static const struct frame *innermost(const struct stack *stack, bool off_cpu)
 static bool is_repeat(const struct stack *stack, size_t at)
 {
 	for (size_t i = at; i--;) {
-		if (stack->frames[i] == stack->frames[at])
+		if (frame_same_function(stack->frames[i], stack->frames[at]))
 			return true;
 	}
 	return false;
@@ -90,8 +90,8 @@ static int add_function(struct table *table, const struct cell *owner, const str
 	const struct function_weight *own = is_self ? weight : &(struct function_weight){};
 	struct cell cells[NR_COLUMNS] = {
 		[COL_FUNCTION] = cell_text(frame->name),
-		[COL_MODULE] = cell_text(*frame->module ? basename(frame->module) : NULL),
-		[COL_PATH] = cell_text(*frame->module == '/' ? frame->module : NULL),
+		[COL_MODULE] = cell_text(*frame->module ? frame_module_name(frame) : NULL),
+		[COL_PATH] = cell_text(*frame->module == '/' ? frame->module : frame->file),
 		[COL_KERNEL] = cell_int(frame->kind == FRAME_KERNEL),
 		[COL_SELF] = cell_int((int64_t)own->weight),
 		[COL_TOTAL] = cell_int((int64_t)weight->weight),
@@ -115,7 +115,8 @@ int functions_add(struct table *table, const struct cell *owner, const struct st
 	for (size_t i = stack->depth; !err && weight->weight && i--;) {
 		const struct frame *frame = stack->frames[i];
 
-		if (frame != self && frame->kind != FRAME_MARK && !is_repeat(stack, i))
+		if (!frame_same_function(frame, self) && frame->kind != FRAME_MARK &&
+		    !is_repeat(stack, i))
 			err = add_function(table, owner, frame, weight, false);
 	}
 	return err;

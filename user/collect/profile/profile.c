@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* asp-profile: where the CPU's time goes, as sampled stacks. */
 #include <errno.h>
-#include <math.h>
 
 #include "collect/profile/sampler.h"
 #include "collect/profile/samples.h"
@@ -16,7 +15,7 @@ struct profile {
 
 	struct session *session;
 	struct tracer *tracer;
-	struct stacker *stacker;
+	struct stack_source *stack_source;
 	struct plan plan;
 	struct profile_bpf *skel;
 	struct sampler *sampler;
@@ -24,8 +23,8 @@ struct profile {
 	struct samples samples;
 	struct profile_tables tables;
 
-	struct spender spender; /* with --wall, that of the waits stands for both */
-	uint64_t nr_taken[2];   /* by epoch % 2 */
+	struct budget_user budget_user; /* with --wall, that of the waits stands for both */
+	uint64_t nr_taken[2];           /* by epoch % 2 */
 };
 
 static const char *parse_cpus(const char *arg, void *field)
@@ -67,8 +66,8 @@ static const struct option_def options[] = {
 
 static int open_waits(struct profile *profile)
 {
-	const struct offcpu_config all = { .classes = WAIT_ANY, .max_ns = UINT64_MAX };
-	const struct ledger_output output = { .add = profile_tables_add_wait,
+	const struct offcpu_config all = { .max_ns = UINT64_MAX };
+	const struct offcpu_output output = { .add = profile_tables_add_wait,
 					      .ctx = &profile->tables };
 
 	if (cpu_mask_count(&profile->cpus) || session_groups_by(profile->session, "cpu"))
@@ -88,7 +87,7 @@ static int profile_open(void *state, struct session *session)
 	request->ipc = session_opts(session)->pmu;
 	err = plan_make(&profile->plan, request, session);
 	err = err ?: tracer_get(session, &profile->tracer);
-	err = err ?: stacker_get(session, &profile->stacker);
+	err = err ?: stack_source_get(session, &profile->stack_source);
 	if (err)
 		return err;
 	err = profile_tables_open(&profile->tables, session, &profile->plan,
@@ -100,12 +99,17 @@ static int take_sample(void *ctx, const void *record, size_t size)
 {
 	const struct profile_sample *sample = record;
 	struct profile *profile = ctx;
+	const struct stack_sample *stack = (const void *)(sample + 1);
 	struct named_stack named;
+	int err;
 
-	(profile->request.wall ? &profile->waits.spender : &profile->spender)->nr_stacks++;
+	(profile->request.wall ? &profile->waits.budget_user : &profile->budget_user)->nr_stacks++;
+	err = stack_source_name(profile->stack_source, stack, &named)
+		      ?: stack_source_share(profile->stack_source, stack, NULL, &named);
+	if (err || sample->owner.epoch == EPOCH_OF_DEPENDENCY)
+		return err;
 	profile->nr_taken[sample->owner.epoch % 2] += sample->owner.stream == STREAM_MAIN;
-	return stacker_name(profile->stacker, (const void *)(sample + 1), &named)
-		       ?: samples_add(&profile->samples, sample, &named);
+	return samples_add(&profile->samples, sample, &named);
 }
 
 static int load_program(struct profile *profile)
@@ -117,16 +121,16 @@ static int load_program(struct profile *profile)
 	skel = profile->skel = profile_bpf__open_opts(tracer_open_opts(profile->tracer));
 	if (!skel)
 		return -errno;
-	skel->rodata->stack_config = stacker_config(profile->stacker);
+	skel->rodata->stack_config = stack_source_config(profile->stack_source);
 	skel->rodata->sampling.idle = profile->request.idle;
 	skel->rodata->sampling.exact = session_opts(profile->session)->stacks.exact;
 	for (int stream = 0; stream < NR_STREAMS; stream++)
 		skel->rodata->sampling.regular |= profile->plan.streams[stream].regular << stream;
-	err = bpf_map__set_max_entries(skel->maps.samples, stacker_ring_size(profile->stacker))
+	err = tracer_add_ring(profile->tracer, skel->maps.samples,
+			      stack_source_ring_size(profile->stack_source), take_sample, profile)
 		      ?: bpf_map__set_max_entries(skel->maps.skipped,
 						  task_tally_size(profile->session, by));
-	err = err ?: tracer_load(profile->tracer, skel->skeleton);
-	return err ?: tracer_watch_ring(profile->tracer, skel->maps.samples, take_sample, profile);
+	return err ?: tracer_load(profile->tracer, skel->skeleton);
 }
 
 static int profile_load(void *state)
@@ -135,7 +139,7 @@ static int profile_load(void *state)
 	const struct cpu_mask *cpus = cpu_mask_count(&profile->cpus) ? &profile->cpus : NULL;
 	int err = load_program(profile);
 
-	session_rung(profile->session, "samples", profile->plan.streams[STREAM_MAIN].event);
+	session_method(profile->session, "samples", profile->plan.streams[STREAM_MAIN].event);
 	if (!err && profile->request.wall)
 		err = waits_load(&profile->waits);
 	if (err)
@@ -152,17 +156,17 @@ static void set_stride(struct profile *profile, double stride)
 static int profile_poll(void *state)
 {
 	struct profile *profile = state;
-	const struct budget *budget = stacker_budget(profile->stacker);
+	const struct budget *budget = stack_source_budget(profile->stack_source);
 	int err = 0;
 
 	if (profile->request.wall) {
 		/* A sample has the same chance of a stack as a wait that lasts one period. */
 		err = waits_poll(&profile->waits);
-		set_stride(profile, STRIDE_ONE * (double)waits_quantum_ns(&profile->waits) /
+		set_stride(profile, STRIDE_ONE * (double)waits_period_ns(&profile->waits) /
 					    (double)profile->plan.streams[STREAM_MAIN].period);
 	} else {
 		set_stride(profile, profile->skel->data->stride *
-					    budget_slowdown(budget, &profile->spender));
+					    budget_slowdown(budget, &profile->budget_user));
 	}
 	return err ?: sampler_poll(profile->sampler);
 }
@@ -179,23 +183,18 @@ static int report_gaps(struct profile *profile)
 	return err ?: session_lost_so_far(profile->session, "throttled", gaps.throttled);
 }
 
-static int take_skipped(void *ctx, const void *key, const void *value)
-{
-	return samples_add_skipped(ctx, key, value);
-}
-
 static int profile_read(void *state)
 {
 	struct profile *profile = state;
 	__u32 epoch = tracer_epoch(profile->tracer);
 	int err;
 
-	err = tracer_drain(profile->tracer, profile->skel->maps.skipped, take_skipped,
+	err = tracer_drain(profile->tracer, profile->skel->maps.skipped, samples_add_skipped,
 			   &profile->samples)
 		      ?: samples_drain(&profile->samples, epoch, profile_tables_add_samples,
 				       &profile->tables);
 	if (!err && profile->request.wall)
-		err = waits_read(&profile->waits);
+		err = waits_read(&profile->waits, &profile->tables.estimated_ns);
 	err = err ?: profile_tables_finish(&profile->tables, profile->nr_taken[epoch % 2]);
 	profile->nr_taken[epoch % 2] = 0;
 	return err ?: report_gaps(profile);
@@ -211,6 +210,15 @@ static void profile_close(void *state)
 	waits_close(&profile->waits);
 }
 
+static const struct card cards[] = {
+	{ "flame", "code", "stacks", "On-CPU flame graph", .id = "on-cpu",
+	  .timed_title = "Wall-clock flame graph" },
+	{ "grid", "code", "functions", "Hot functions", .id = "functions", .large = true },
+	{ "wall", "code", "stacks", "Wall-clock flame graph", .id = "wall", .order = 2,
+	  .waits = "offcpu.stacks", .run_times = "tsa.threads" },
+	{},
+};
+
 const struct collector profile_collector = {
 	.name = "profile",
 	.summary = "Where CPU time goes: sampled stacks and the hottest functions",
@@ -221,7 +229,8 @@ const struct collector profile_collector = {
 		    "  asp-profile -p 181 --pmu 30          with each function's IPC",
 	.subject = "on-CPU stacks",
 	.keys = TASK_KEYS,
-	.flags = TAKES_TARGET | TAKES_STACKS | TAKES_BTF | TAKES_DURATION,
+	.flags = TAKES_TARGET | TAKES_STACKS | TAKES_BTF | TAKES_DURATION | PAGE_HAS_PIDS,
+	.layout = { "code", cards },
 	.options = options,
 	.state_size = sizeof(struct profile),
 	.open = profile_open,

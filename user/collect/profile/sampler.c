@@ -12,12 +12,12 @@
 
 struct sampled_cpu {
 	struct bpf_link *links[NR_STREAMS];
-	int fd; /* of the main stream; its link owns it */
+	int fds[NR_STREAMS]; /* the links own them */
 };
 
 struct sampler {
 	struct session *session;
-	const struct plan *plan;
+	struct plan *plan;
 	const struct cpu_mask *wanted;
 	const struct bpf_program *program;
 	struct cpu_mask online;
@@ -67,10 +67,8 @@ static int open_stream(struct sampler *sampler, int cpu, enum stream stream,
 				    strerror(-err));
 	}
 	sampler->cpus[cpu].links[stream] = link;
-	if (stream != STREAM_MAIN)
-		return 0;
-	sampler->cpus[cpu].fd = fd;
-	if (sampler->running)
+	sampler->cpus[cpu].fds[stream] = fd;
+	if (stream == STREAM_MAIN && sampler->running)
 		session_hint(sampler->session, "CPU %d came online, and is sampled from now on",
 			     cpu);
 	return 0;
@@ -110,6 +108,29 @@ static int open_missing(struct sampler *sampler)
 	return err;
 }
 
+static bool lacks_counter_for_ipc(const struct sampled_cpu *cpu)
+{
+	for (int stream = STREAM_MAIN + 1; stream < NR_STREAMS; stream++) {
+		if (cpu->links[stream] && perf_check_alive(cpu->fds[stream]) == -EBUSY)
+			return true;
+	}
+	return false;
+}
+
+/* With the cycles of a CPU and not its instructions, or the reverse, every IPC would be wrong. */
+static void give_up_ipc(struct sampler *sampler)
+{
+	session_hint(sampler->session,
+		     "no IPC for functions: other programs hold too many of the PMU's counters");
+	for (int stream = STREAM_MAIN + 1; stream < NR_STREAMS; stream++) {
+		sampler->plan->streams[stream].event = NULL;
+		for (int cpu = 0; cpu < sampler->nr_cpus; cpu++) {
+			bpf_link__destroy(sampler->cpus[cpu].links[stream]);
+			sampler->cpus[cpu].links[stream] = NULL;
+		}
+	}
+}
+
 /* Returns how many CPUs it has closed. */
 static int close_dead(struct sampler *sampler, bool thorough)
 {
@@ -122,7 +143,7 @@ static int close_dead(struct sampler *sampler, bool thorough)
 		if (!sampled->links[STREAM_MAIN])
 			continue;
 		if (!err && thorough)
-			err = perf_check_alive(sampled->fd);
+			err = perf_check_alive(sampled->fds[STREAM_MAIN]);
 		if (err == -EBUSY)
 			return session_fail(
 				sampler->session, err,
@@ -131,6 +152,8 @@ static int close_dead(struct sampler *sampler, bool thorough)
 		if (err) {
 			close_cpu(sampled);
 			closed++;
+		} else if (thorough && lacks_counter_for_ipc(sampled)) {
+			give_up_ipc(sampler);
 		}
 	}
 	return closed;
@@ -170,7 +193,7 @@ static int check_wanted(const struct sampler *sampler)
 	return 0;
 }
 
-int sampler_new(struct session *session, const struct plan *plan, const struct cpu_mask *cpus,
+int sampler_new(struct session *session, struct plan *plan, const struct cpu_mask *cpus,
 		const struct bpf_program *program, struct sampler **result)
 {
 	int nr_cpus = libbpf_num_possible_cpus(), err;

@@ -9,8 +9,11 @@
 
 struct sampler;
 
-/* For load. @cpus is NULL for all. The arguments must outlive the sampler. */
-int sampler_new(struct session *session, const struct plan *plan, const struct cpu_mask *cpus,
+/*
+ * For load. @cpus is NULL for all. The arguments must outlive the sampler, which takes the streams
+ * for IPC out of @plan if it finds no counters for them.
+ */
+int sampler_new(struct session *session, struct plan *plan, const struct cpu_mask *cpus,
 		const struct bpf_program *program, struct sampler **sampler);
 void sampler_free(struct sampler *sampler);
 

@@ -73,10 +73,10 @@ int samples_add(struct samples *samples, const struct profile_sample *sample,
 	return 0;
 }
 
-int samples_add_skipped(struct samples *samples, const struct sample_owner *owner,
-			const struct sample_count *count)
+int samples_add_skipped(void *samples, const void *owner, const void *value)
 {
 	struct owner_entry *entry = get_owner(samples, owner);
+	const struct sample_count *count = value;
 
 	if (!entry)
 		return -ENOMEM;

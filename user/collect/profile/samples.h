@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "collect/stacker.h"
+#include "collect/stack_source.h"
 #include "profile.h"
 
 struct samples {
@@ -18,8 +18,8 @@ typedef int (*samples_fn)(void *ctx, const struct sample_owner *owner,
 
 int samples_add(struct samples *samples, const struct profile_sample *sample,
 		const struct named_stack *stack);
-int samples_add_skipped(struct samples *samples, const struct sample_owner *owner,
-			const struct sample_count *count);
+/* For tracer_drain(), with a struct samples: an entry of the tally "skipped". */
+int samples_add_skipped(void *samples, const void *owner, const void *value);
 
 /* Hands over and removes the samples of @epoch. */
 int samples_drain(struct samples *samples, __u32 epoch, samples_fn fn, void *ctx);

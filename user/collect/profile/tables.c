@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 /* flamegraph.pl hides the ending, and with --colors chain draws the frame in another colour. */
 #define WAIT_MARK "[off-cpu]_[w]"
@@ -39,6 +38,7 @@ static const struct column sampling_columns[] = {
 	{ "period", .unit = UNIT_COUNT, .merge = MERGE_LAST },
 	{ "samples", .unit = UNIT_COUNT, .merge = MERGE_SUM },
 	{ "stacks_taken", .unit = UNIT_COUNT, .merge = MERGE_SUM },
+	{ "estimated_ns", .unit = UNIT_NS, .merge = MERGE_SUM },
 };
 
 static const struct table_def sampling_table = {
@@ -56,13 +56,13 @@ int profile_tables_open(struct profile_tables *tables, struct session *session,
 	bool timed = plan->measure == MEASURE_TIME;
 	__u32 by = task_fields_asked(session);
 	struct column *weight;
-	struct stacker *stacker;
+	struct stack_source *stack_source;
 	int err;
 
 	tables->session = session;
 	tables->plan = plan;
 	tables->stacks = task_table(session, &stack_table, by | BY_COMM);
-	tables->functions = task_table(session, &function_table, by);
+	tables->functions = task_table(session, &function_table, opts->by_is_implied ? 0 : by);
 	tables->sampling = session_table(session, &sampling_table);
 	if (!tables->stacks || !tables->functions || !tables->sampling)
 		return -ENOMEM;
@@ -72,12 +72,12 @@ int profile_tables_open(struct profile_tables *tables, struct session *session,
 	weight->sort = true;
 	functions_configure(tables->functions, &functions);
 
-	err = tracer_get(session, &tables->tracer) ?: stacker_get(session, &stacker);
-	err = err ?: stacker_mark(stacker, "[unsampled]", &tables->unsampled);
+	err = tracer_get(session, &tables->tracer) ?: stack_source_get(session, &stack_source);
+	err = err ?: stack_source_mark(stack_source, "[unsampled]", &tables->unsampled);
 	if (err)
 		return err;
-	err = stacker_mark(stacker, opts->stacks.user_only ? "[kernel]" : "[user]",
-			   &tables->left_out);
+	err = stack_source_mark(stack_source, opts->stacks.user_only ? "[kernel]" : "[user]",
+				&tables->left_out);
 	return err ?: coverage_open(&tables->coverage, session, timed ? UNIT_NS : UNIT_COUNT);
 }
 
@@ -126,29 +126,15 @@ int profile_tables_add_samples(void *ctx, const struct sample_owner *owner,
 		       ?: add_functions(tables, &owner->task, stack, &weight);
 }
 
-static const struct stack *mark_as_wait(struct stack_pool *pool, const struct stack *stack)
-{
-	const struct frame **frames = calloc(stack->depth + 1, sizeof(void *));
-	const struct stack *marked = NULL;
-
-	if (!frames)
-		return NULL;
-	memcpy(frames, stack->frames, stack->depth * sizeof(void *));
-	frames[stack->depth] = stack_pool_mark(pool, WAIT_MARK);
-	if (frames[stack->depth])
-		marked = stack_pool_stack(pool, frames, stack->depth + 1);
-	free(frames);
-	return marked;
-}
-
-int profile_tables_add_wait(void *ctx, const struct ledger_site *site, enum coverage_kind coverage,
+int profile_tables_add_wait(void *ctx, const struct offcpu_site *site, enum coverage_kind coverage,
 			    uint64_t time_ns)
 {
 	struct profile_tables *tables = ctx;
 	const struct stack *stack = or_left_out(tables, site->stack);
 	const struct function_weight weight = { .weight = time_ns, .off_cpu = true };
 	struct cell cells[NR_COLUMNS] = {
-		[COL_FRAMES] = cell_stack(mark_as_wait(session_pool(tables->session), stack)),
+		[COL_FRAMES] = cell_stack(
+			stack_pool_append(session_pool(tables->session), stack, WAIT_MARK)),
 		[COL_TIME] = cell_int((int64_t)time_ns),
 	};
 
@@ -168,6 +154,7 @@ int profile_tables_finish(struct profile_tables *tables, uint64_t nr_taken)
 		cell_int_if(stream->period, (int64_t)stream->period),
 		cell_int((int64_t)tables->nr_samples),
 		cell_int((int64_t)nr_taken),
+		cell_int_if(plan->measure == MEASURE_TIME, (int64_t)tables->estimated_ns),
 	};
 	char what[128] = "wall time";
 
@@ -178,7 +165,8 @@ int profile_tables_finish(struct profile_tables *tables, uint64_t nr_taken)
 		session_hint(
 			tables->session,
 			"to keep to --budget, most samples were counted without taking their stack; shares are estimates, totals exact");
-	tables->nr_samples = 0;
+	tables->coverage.estimated += tables->estimated_ns;
+	tables->nr_samples = tables->estimated_ns = 0;
 	functions_finish(tables->functions, plan->streams[STREAM_INSTRUCTIONS].event);
 	return table_add(tables->sampling, sampling)
 		       ?: coverage_read(&tables->coverage, tables->session, what);

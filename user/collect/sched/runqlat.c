@@ -5,6 +5,7 @@
 #include "collect/sched/probe.h"
 #include "collect/tracer/local_rows.h"
 
+#define SPARING_BLAME_PERIOD_NS (2 * NSEC_PER_MSEC)
 #define FREE_BLAME_ROWS 500
 #define BLAME_ROW_NS (20 * NSEC_PER_USEC)
 
@@ -122,6 +123,20 @@ static int add_overall(void *ctx, const void *key, const void *value)
 	return add_hist(ctx, &(struct task_key){}, NULL, value);
 }
 
+/* The waits of the groups that the kernel had no room for. */
+static int add_other_groups(void *ctx, const void *key, const void *value)
+{
+	const struct runqlat *runqlat = ctx;
+	struct hist hist = {};
+	struct cell cells[NR_LATENCY_COLUMNS] = {
+		[COL_COMM] = cell_text(OTHER_TASKS),
+		[COL_LATENCY] = cell_hist(&hist),
+	};
+
+	hist_merge_raw(&hist, value);
+	return hist.count ? table_add(runqlat->latency, cells) : 0;
+}
+
 static int add_group(void *ctx, const void *key, const void *value)
 {
 	const struct runq_value *group = value;
@@ -129,7 +144,7 @@ static int add_group(void *ctx, const void *key, const void *value)
 	return add_hist(ctx, &((const struct runq_key *)key)->task, &group->label, &group->hist);
 }
 
-/* In a storm of processes the pairs go as their square, so each row asks more of the next. */
+/* In a burst of processes the pairs go as their square, so each row asks more of the next. */
 static bool is_too_slight(const struct runqlat *runqlat, uint64_t time_ns)
 {
 	size_t rows = runqlat->blamed->nr_rows;
@@ -157,22 +172,39 @@ static int add_blame(void *ctx, const void *raw_key, const void *raw_value)
 			      cells);
 }
 
+static int add_rest_of_blame(void *ctx, const void *key, const void *value)
+{
+	const struct runqlat *runqlat = ctx;
+	int64_t time_ns = *(const int64_t *)value;
+	struct cell cells[NR_BLAME_COLUMNS] = {
+		[COL_COMM] = cell_text(OTHER_TASKS),
+		[COL_CAUSE] = cell_text(causes[BLAME_OTHERS]),
+		[COL_TIME] = cell_int(time_ns),
+	};
+
+	return time_ns ? table_add(runqlat->blamed, cells) : 0;
+}
+
 static int read_blame(struct runqlat *runqlat)
 {
 	struct sched_probe *probe = runqlat->probe;
 	struct table *table = runqlat->blamed;
-	int err = local_rows_drain(probe->tracer, probe->skel->maps.blame_local,
-				   probe->skel->maps.blame, add_blame, runqlat);
-	double total = table_total(table, COL_TIME);
+	const struct sched_bpf *skel = probe->skel;
+	int err;
 
-	for (size_t i = 0; i < table->nr_rows; i++)
-		table->rows[i][COL_SHARE] =
-			cell_real((double)table->rows[i][COL_TIME].integer / total);
+	err = local_rows_drain(probe->tracer, skel->maps.blame_local, skel->maps.blame, add_blame,
+			       runqlat);
+	err = err ?: tracer_drain(probe->tracer, skel->maps.blame_others, add_blame, runqlat);
+	err = err
+		      ?: tracer_drain(probe->tracer, skel->maps.blame_rest_ns, add_rest_of_blame,
+				      runqlat);
+	table_set_shares(table, COL_SHARE, COL_TIME);
 	return err;
 }
 
 static int runqlat_open(void *state, struct session *session)
 {
+	bool samples_blame = session_opts(session)->sparing && !session_opts(session)->stacks.exact;
 	__u32 by = task_fields_asked(session);
 	struct runqlat *runqlat = state;
 	struct sched_probe *probe;
@@ -196,10 +228,10 @@ static int runqlat_open(void *state, struct session *session)
 	if (err)
 		return err;
 	runqlat->probe = probe;
-	probe->config.runq = (struct runq_config){ true, runqlat->blame, runqlat->slower_ns };
+	probe->config.runq = (struct runq_config){ true, runqlat->blame, runqlat->slower_ns,
+						   samples_blame ? SPARING_BLAME_PERIOD_NS : 0 };
 	probe->config.throttling |= runqlat->blame || runqlat->slower_ns;
-	probe->readers[RECORD_SLOW_WAIT] = (struct record_reader){ add_event, runqlat };
-	return 0;
+	return sched_probe_subscribe(probe, RECORD_SLOW_WAIT, add_event, runqlat);
 }
 
 static int runqlat_stop(void *state)
@@ -219,12 +251,20 @@ static int runqlat_read(void *state)
 
 	if (task_fields_asked(runqlat->session))
 		err = local_rows_drain(probe->tracer, probe->skel->maps.runq_local,
-				       probe->skel->maps.runq_grouped, add_group, runqlat);
+				       probe->skel->maps.runq_grouped, add_group, runqlat)
+			      ?: tracer_drain(probe->tracer, probe->skel->maps.runq_overall,
+					      add_other_groups, runqlat);
 	else
 		err = tracer_drain(probe->tracer, probe->skel->maps.runq_overall, add_overall,
 				   runqlat);
 	return err ?: runqlat->blame ? read_blame(runqlat) : 0;
 }
+
+static const struct card cards[] = {
+	{ "latency", "threads", "latency", "Run-queue latency", .id = "run-queue", .order = 1 },
+	{ "grid", "threads", "blame", .id = "blame", .order = 1, .first_rows = 5 },
+	{},
+};
 
 const struct collector runqlat_collector = {
 	.name = "runqlat",
@@ -238,6 +278,7 @@ const struct collector runqlat_collector = {
 	.subject = "waits for a CPU",
 	.keys = TASK_KEYS,
 	.flags = TAKES_TARGET | TAKES_BTF | TAKES_INTERVAL,
+	.layout = { "threads", cards },
 	.options = options,
 	.state_size = sizeof(struct runqlat),
 	.open = runqlat_open,

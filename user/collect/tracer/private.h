@@ -2,29 +2,34 @@
 #pragma once
 
 #include "collect/tracer/tracer.h"
+#include "sys/ring_set.h"
 #include "tracer.skel.h"
 
 #define MAX_OBJECTS 16
 #define MAX_RINGS 16
-#define NR_HOOK_SECTIONS 3
 
 struct cgroup_name;
 
-struct kernel_types {
-	struct btf *running;
-	struct btf_index *running_index;
-	struct btf *custom; /* of --btf, for CO-RE alone */
-	struct btf_index *custom_index;
-	struct btf_subset *subset;
-	int subset_fd; /* the file in memory that libbpf takes for the kernel's BTF */
-	char subset_path[32];
-	int handlers[NR_HOOK_SECTIONS];
+/* Each object counts its own losses, which belong to whoever loaded it. */
+struct loaded_object {
+	struct bpf_object *object;
+	struct instance *owner;
+	__u64 lost[NR_LOST_CAUSES], recursion_misses; /* as last reported */
+};
+
+struct ring_reader {
+	const struct bpf_map *map;
+	__u32 size;
+	struct ring_set *ring; /* NULL unless its object has been loaded */
+	bpf_record_fn fn;
+	void *ctx;
 };
 
 struct tracer {
 	struct session *session;
 	struct bpf_object_open_opts open_opts;
-	struct kernel_types types;
+	struct btf *kernel_btf;
+	struct btf_subset *btf_subset;
 	struct tracer_bpf *skel;
 
 	struct target_config target;
@@ -38,20 +43,14 @@ struct tracer {
 	int barrier_fd;
 	int barrier_inner_fd;
 
-	struct crowd_bpf *crowd_skel;
-	uint64_t crowd_renewed_ns;
+	struct short_lived_bpf *short_lived_skel;
+	uint64_t short_lived_renewed_ns;
 
-	struct bpf_object *objects[MAX_OBJECTS];
+	struct loaded_object objects[MAX_OBJECTS];
 	size_t nr_objects;
-	struct ring_reader *rings[MAX_RINGS];
+	struct ring_reader rings[MAX_RINGS];
 	size_t nr_rings;
 };
-
-/* types.c */
-int types_load(struct tracer *tracer);
-/* Call it before @object is loaded. */
-int types_offer(struct kernel_types *types, const struct bpf_object *object);
-void types_free(struct kernel_types *types);
 
 /* target.c */
 int target_open(struct tracer *tracer);
@@ -63,13 +62,8 @@ int window_new(struct tracer *tracer);
 void window_free(struct tracer *tracer);
 void window_open(struct tracer *tracer);
 int window_advance(struct tracer *tracer);
+int short_lived_load(struct tracer *tracer);
+void short_lived_poll(struct tracer *tracer);
 
-/* crowd.c */
-int crowd_load(struct tracer *tracer);
-void crowd_begin_interval(struct tracer *tracer, uint64_t now_ns);
-void crowd_poll(struct tracer *tracer);
-void crowd_free(struct tracer *tracer);
-
-/* cgroup_names.c */
-int cgroup_name_of(struct tracer *tracer, __u64 key, const char **path);
+/* task_columns.c */
 void cgroup_names_free(struct tracer *tracer);

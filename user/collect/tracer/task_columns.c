@@ -1,16 +1,99 @@
 // SPDX-License-Identifier: MIT
 #include "collect/tracer/task_columns.h"
 
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <stdlib.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
 
 #include "collect/tracer/private.h"
+#include "hash.h"
+#include "sys/cgroup.h"
 
 /* Enough for 1,000 new processes a second over the ten seconds of a typical run. */
 #define MIN_TASK_KEYS 16384
 #define MIN_GROUP_KEYS 4096
 #define SPARE_KEYS 64
+
+/* The path of a cgroup that a BPF program has seen, even if it has been removed since. */
+struct cgroup_name {
+	UT_hash_handle hh;
+	__u64 key;
+	char path[];
+};
+
+struct walk {
+	struct tracer *tracer;
+	__u64 hierarchy;
+	size_t nr_found;
+};
+
+static struct cgroup_name *find_cgroup(const struct tracer *tracer, __u64 key)
+{
+	struct cgroup_name *name;
+
+	HASH_FIND(hh, tracer->cgroup_names, &key, sizeof(key), name);
+	return name;
+}
+
+static int remember_cgroup(struct tracer *tracer, __u64 key, const char *path)
+{
+	struct cgroup_name *name;
+
+	if (find_cgroup(tracer, key))
+		return 0;
+	name = malloc(sizeof(*name) + strlen(path) + 1);
+	if (!name)
+		return -ENOMEM;
+	name->key = key;
+	memcpy(name->path, path, strlen(path) + 1);
+	HASH_ADD(hh, tracer->cgroup_names, key, sizeof(key), name);
+	return 0;
+}
+
+static int remember_walked(void *ctx, uint64_t id, const char *path)
+{
+	struct walk *walk = ctx;
+
+	walk->nr_found++;
+	return remember_cgroup(walk->tracer, id | walk->hierarchy << CGROUP_KEY_SHIFT, path);
+}
+
+static int learn_cgroup(struct tracer *tracer, __u64 key)
+{
+	struct walk walk = { tracer, .hierarchy = key >> CGROUP_KEY_SHIFT };
+	int removed = bpf_map__fd(tracer->skel->maps.removed_cgroups), err;
+	char path[CGROUP_PATH_SIZE];
+
+	/* Starting afresh now and then keeps memory flat while containers come and go. */
+	if (HASH_COUNT(tracer->cgroup_names) > 2 * tracer->cgroups_walked + 1024)
+		cgroup_names_free(tracer);
+	if (!bpf_map_lookup_elem(removed, &key, path))
+		return remember_cgroup(tracer, key, path);
+	err = cgroup_walk((int)walk.hierarchy, remember_walked, &walk);
+	tracer->cgroups_walked = walk.nr_found;
+	/* It may have gone during the walk, or lie outside what is mounted here. */
+	if (bpf_map_lookup_elem(removed, &key, path))
+		snprintf(path, sizeof(path), "[cgroup %llu]",
+			 key & ((1ULL << CGROUP_KEY_SHIFT) - 1));
+	return err ?: remember_cgroup(tracer, key, path);
+}
+
+static int cgroup_name_of(struct tracer *tracer, __u64 key, const char **path)
+{
+	int err = find_cgroup(tracer, key) ? 0 : learn_cgroup(tracer, key);
+
+	if (!err)
+		*path = find_cgroup(tracer, key)->path;
+	return err;
+}
+
+void cgroup_names_free(struct tracer *tracer)
+{
+	hash_free_all(tracer->cgroup_names);
+}
 
 static const struct {
 	const char *key;
@@ -20,7 +103,7 @@ static const struct {
 	[COL_PID] = { "pid", BY_PID, BY_PID | BY_TID },
 	[COL_TID] = { "tid", BY_TID, BY_TID },
 	[COL_COMM] = { "comm", BY_COMM, BY_COMM | BY_PID | BY_TID },
-	[COL_CROWD] = { "pid", BY_PID, BY_PID | BY_TID },
+	[COL_SHORT_LIVED] = { "pid", BY_PID, BY_PID | BY_TID },
 	[COL_UID] = { "uid", BY_UID, BY_UID },
 	[COL_CGROUP] = { "cgroup", BY_CGROUP, BY_CGROUP },
 	[COL_CONTAINER] = { "cgroup", BY_CGROUP, BY_CGROUP },
@@ -49,7 +132,7 @@ struct table *task_table(struct session *session, const struct table_def *def, _
 	for (size_t col = 0; col < NR_TASK_COLUMNS; col++)
 		table->columns[col].hidden = !(by & task_columns[col].shown_by);
 	/* It keeps names apart in rows that have no PID, unless comm does that already. */
-	table->columns[COL_CROWD].hidden |= by & BY_COMM || !crowd_births_apart(session);
+	table->columns[COL_SHORT_LIVED].hidden |= by & BY_COMM || !short_lived_max_births(session);
 	if (!(by & BY_COMM))
 		table->columns[COL_COMM].merge = MERGE_LAST;
 	return table;
@@ -58,7 +141,7 @@ struct table *task_table(struct session *session, const struct table_def *def, _
 int task_cells_fill(struct tracer *tracer, const struct table *table, const struct task_key *key,
 		    const struct task_label *label, struct task_cells *task)
 {
-	bool comm_is_key = table->columns[COL_COMM].merge == MERGE_KEY || key->in_crowd;
+	bool comm_is_key = table->columns[COL_COMM].merge == MERGE_KEY || key->short_lived;
 	const char *cgroup = NULL;
 	struct cgroup_owner *owner = &task->owner;
 	struct cell *cells = task->cells;
@@ -74,11 +157,11 @@ int task_cells_fill(struct tracer *tracer, const struct table *table, const stru
 	memcpy(comm, comm_is_key || !label ? key->comm : label->comm, COMM_SIZE - 1);
 	comm[COMM_SIZE - 1] = '\0';
 
-	cells[COL_PID] = cell_int_if(key->pid && !key->in_crowd, key->pid);
-	cells[COL_TID] = cell_int_if(key->tid && !key->in_crowd, key->tid);
+	cells[COL_PID] = cell_int_if(key->pid && !key->short_lived, key->pid);
+	cells[COL_TID] = cell_int_if(key->tid && !key->short_lived, key->tid);
 	/* Tasks outside asp's PID namespace share one row, which no name describes. */
-	cells[COL_COMM] = cell_text(comm_is_key || key->pid ? comm : NULL);
-	cells[COL_CROWD] = cell_text(key->in_crowd ? comm : NULL);
+	cells[COL_COMM] = cell_text((comm_is_key && *comm) || key->pid ? comm : NULL);
+	cells[COL_SHORT_LIVED] = cell_text(key->short_lived ? comm : NULL);
 	cells[COL_UID] = cell_int_if(key->uid != UID_UNKNOWN, key->uid);
 	cells[COL_CGROUP] = cell_text(cgroup);
 	cells[COL_CONTAINER] = cell_text(*owner->container ? owner->container : NULL);

@@ -11,7 +11,7 @@ enum task_column {
 	COL_PID,
 	COL_TID,
 	COL_COMM,
-	COL_CROWD,
+	COL_SHORT_LIVED,
 	COL_UID,
 	COL_CGROUP,
 	COL_CONTAINER,
@@ -24,7 +24,7 @@ enum task_column {
 #define TASK_COLUMNS                                                                        \
 	[COL_PID] = { "pid", "PID", .width = 7 }, [COL_TID] = { "tid", "TID", .width = 7 }, \
 	[COL_COMM] = { "comm", "COMM", TYPE_TEXT, .width = COMM_SIZE - 1 },                 \
-	[COL_CROWD] = { "crowd", NULL, TYPE_TEXT }, [COL_UID] = { "uid", "UID" },           \
+	[COL_SHORT_LIVED] = { "crowd", NULL, TYPE_TEXT }, [COL_UID] = { "uid", "UID" },     \
 	[COL_CGROUP] = { "cgroup", "CGROUP", TYPE_TEXT },                                   \
 	[COL_CONTAINER] = { "container", "CONTAINER", TYPE_TEXT, .merge = MERGE_LAST },     \
 	[COL_UNIT] = { "unit", "UNIT", TYPE_TEXT, .merge = MERGE_LAST },                    \
@@ -33,8 +33,8 @@ enum task_column {
 /* The task fields named by --by, of enum task_field. */
 __u32 task_fields_asked(const struct session *session);
 
-/* How many new processes have rows of their own before a crowd forms; 0 if none ever does. */
-__u32 crowd_births_apart(const struct session *session);
+/* How many new processes get rows of their own before they are grouped by name; 0: all do. */
+__u32 short_lived_max_births(const struct session *session);
 
 /* session_table(), with only the task columns of @by showing. */
 struct table *task_table(struct session *session, const struct table_def *def, __u32 by);

@@ -2,10 +2,64 @@
 /* Opens, advances and closes the window that all BPF programs read. */
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <math.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "collect/tracer/private.h"
+#include "collect/tracer/task_columns.h"
+
+#include "short_lived.skel.h"
+
+/*
+ * A process's rows cost 100 us or so to read, sort and write, however briefly it lived. So once an
+ * interval has had too many births, new processes are grouped by name, until an interval has had
+ * few.
+ */
+#define MAX_BIRTHS 2000 /* however long the interval: this bounds its memory too */
+/* Survivors get rows of their own when an interval ends, and this often within a long one. */
+#define MAX_STAY_NS (1200 * NSEC_PER_MSEC)
+
+__u32 short_lived_max_births(const struct session *session)
+{
+	const struct run_opts *opts = session_opts(session);
+	double seconds = opts->interval_ns ? (double)opts->interval_ns / NSEC_PER_SEC : INFINITY;
+
+	/* The children of a process that is named by its PID are not traced. */
+	if (!opts->max_birth_rate || opts->target.pids.nr || opts->target.tids.nr)
+		return 0;
+	return (__u32)fmin(ceil(opts->max_birth_rate * seconds), MAX_BIRTHS);
+}
+
+int short_lived_load(struct tracer *tracer)
+{
+	if (!tracer->target.max_births)
+		return 0;
+	tracer->short_lived_skel = short_lived_bpf__open_opts(&tracer->open_opts);
+	return tracer->short_lived_skel ? tracer_load(tracer, tracer->short_lived_skel->skeleton)
+					: -errno;
+}
+
+static void renew_grouping(struct tracer *tracer, uint64_t now_ns)
+{
+	bool in_burst = tracer->window->births > tracer->target.max_births;
+
+	if (in_burst)
+		session_hint(
+			tracer->session,
+			"so many processes start that brief ones share a row per name; %s keeps them apart",
+			session_opts(tracer->session)->sparing ? "--exact" : "--by pid");
+	tracer->window->group_since_ns = in_burst ? tracer_to_kernel_time(tracer, now_ns) : 0;
+	tracer->short_lived_renewed_ns = now_ns;
+}
+
+void short_lived_poll(struct tracer *tracer)
+{
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	if (now_ns - tracer->short_lived_renewed_ns >= MAX_STAY_NS)
+		renew_grouping(tracer, now_ns);
+}
 
 int window_new(struct tracer *tracer)
 {
@@ -33,12 +87,14 @@ void window_free(struct tracer *tracer)
 		close(tracer->barrier_fd);
 	if (tracer->barrier_inner_fd >= 0)
 		close(tracer->barrier_inner_fd);
+	short_lived_bpf__destroy(tracer->short_lived_skel);
 }
 
 static void begin_epoch(struct tracer *tracer, __u32 epoch, uint64_t time_ns)
 {
 	tracer->window->edge_ns[epoch % WINDOW_EDGES] = tracer_to_kernel_time(tracer, time_ns);
-	crowd_begin_interval(tracer, time_ns);
+	renew_grouping(tracer, time_ns);
+	tracer->window->births = 0;
 	__atomic_store_n(&tracer->window->epoch, epoch, __ATOMIC_RELEASE);
 }
 

@@ -4,12 +4,12 @@
  * holders are read from the processes. If every thread of a cycle slept from before that reading
  * until after it, none of them can have let go of anything: the deadlock is real.
  */
-#include "collect/tsa/lock_graph.h"
+#include "collect/tsa/locks.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-#include "stack/target_file.h"
+#include "stack/proc/target.h"
 #include "sys/peek.h"
 
 /* Each costs TARGET_PATIENCE_NS, and strands a thread. */
@@ -17,6 +17,7 @@
 
 /* Of one process, whose locks are read together. */
 struct waiters {
+	const struct lock_graph *graph;
 	struct lock_node *nodes[MAX_PEEKS];
 	size_t nr;
 	__u32 pid;
@@ -27,22 +28,46 @@ struct hung_list {
 	size_t nr;
 };
 
-struct lock_node *lock_graph_thread(const struct lock_graph *graph, __u64 id)
+static const struct lock_wait *open_lock(const struct lock_node *node)
 {
-	struct lock_node *node;
-
-	HASH_FIND(by_id, graph->by_id, &id, sizeof(id), node);
-	return node;
+	return &node->thread->times.states.open_lock;
 }
 
-struct lock_node *lock_graph_holder(const struct lock_graph *graph, const struct lock_node *waiter,
-				    __u32 holder)
+/* A thread that is not traced. Reading its name takes no lock of its process. */
+static void ask_procfs(struct lock_node *waiter, __u32 tid)
 {
-	struct inner_id inner = { waiter->thread->facts.inner.pidns, holder };
-	struct lock_node *node;
+	bool is_private = open_lock(waiter)->object.flags & LOCK_PRIVATE;
+	pid_t pid = (pid_t)(is_private ? waiter->thread->task.pid : tid);
+	char name[32], comm[COMM_SIZE + 1];
 
-	HASH_FIND(by_inner, graph->by_inner, &inner, sizeof(inner), node);
-	return holder ? node : NULL;
+	snprintf(name, sizeof(name), "task/%u/comm", tid);
+	if (target_read_text(pid, name, comm, sizeof(comm)) || !*comm)
+		return;
+	memcpy(waiter->holder.label.comm, comm, strlen(comm) - strlen("\n"));
+	waiter->holder.tid = tid;
+}
+
+/* @tid is only what the lock's memory says, in the waiter's namespace. */
+static void set_holder(const struct lock_graph *graph, struct lock_node *waiter, __u32 tid)
+{
+	struct inner_id inner = { waiter->thread->facts.inner.pidns, tid };
+	struct lock_node *owner;
+
+	waiter->holder = (struct lock_holder){};
+	if (!tid)
+		return;
+	HASH_FIND(by_inner, graph->by_inner, &inner, sizeof(inner), owner);
+	if (!owner) {
+		if (!inner.pidns)
+			ask_procfs(waiter, tid);
+		return;
+	}
+	if (open_lock(waiter)->object.flags & LOCK_PRIVATE &&
+	    owner->thread->task.pid != waiter->thread->task.pid)
+		return;
+	waiter->owner = owner;
+	waiter->holder.tid = owner->thread->task.tid;
+	memcpy(waiter->holder.label.comm, owner->thread->task.comm, COMM_SIZE);
 }
 
 static int peek_at_locks(const struct waiters *waiters, struct session *session)
@@ -54,8 +79,8 @@ static int peek_at_locks(const struct waiters *waiters, struct session *session)
 		const struct thread_summary *thread = waiters->nodes[i]->thread;
 
 		wanted[i] = (struct peek){ .tid = (pid_t)thread->task.tid,
-					   .address = thread->times.states.open_lock.address,
-					   .size = sizeof(struct mutex_head) };
+					   .address = open_lock(waiters->nodes[i])->object.id,
+					   .size = sizeof(struct glibc_mutex) };
 	}
 	err = peek_all(wanted, waiters->nr, TARGET_PATIENCE_NS, &locks);
 	if (err)
@@ -63,13 +88,12 @@ static int peek_at_locks(const struct waiters *waiters, struct session *session)
 	for (size_t i = 0; i < waiters->nr; i++) {
 		struct lock_node *node = waiters->nodes[i];
 
-		node->fresh = locks[i].result >= 0;
-		if (node->fresh) {
-			struct mutex_head mutex = {}; /* it may end with its mapping */
+		if (locks[i].result >= 0) {
+			struct glibc_mutex mutex = {}; /* it may end with its mapping */
 
 			memcpy(&mutex, locks[i].bytes, locks[i].result);
-			node->holder =
-				mutex_holder(&mutex, node->thread->times.states.open_lock.flags);
+			set_holder(waiters->graph, node,
+				   mutex_owner(&mutex, open_lock(node)->object.flags));
 		} else if (locks[i].result == -EPERM) {
 			session_hint(session, "cannot look for deadlocks in other users' processes "
 					      "without CAP_SYS_PTRACE");
@@ -104,14 +128,14 @@ static int ask_waiters(struct waiters *waiters, struct hung_list *hung, struct s
 
 static int read_holders(struct lock_graph *graph, struct session *session)
 {
-	struct waiters waiters = {};
+	struct waiters waiters = { .graph = graph };
 	struct hung_list hung = {};
 	int err = 0;
 
 	for (size_t i = 0; !err && i < graph->nr_nodes; i++) {
 		const struct thread_summary *thread = graph->nodes[i].thread;
 
-		if (!thread->times.states.open_lock.address)
+		if (thread->times.states.open_lock.object.type != OBJECT_FUTEX)
 			continue;
 		if (waiters.nr == MAX_PEEKS || waiters.pid != thread->task.pid)
 			err = ask_waiters(&waiters, &hung, session);
@@ -123,13 +147,14 @@ static int read_holders(struct lock_graph *graph, struct session *session)
 
 static int link_if_still_waiting(void *ctx, const void *record, size_t size)
 {
-	const struct wait_id *wait = record;
-	struct lock_node *node = lock_graph_thread(ctx, wait->thread);
-	const struct state_times *times = node ? &node->thread->times.states : NULL;
+	const struct wait *wait = record;
+	const struct lock_graph *graph = ctx;
+	struct lock_node *node;
 
-	if (node && node->fresh && times->open_lock_began_ns == wait->began_ns &&
-	    !(times->open_lock.flags & LOCK_TIMED))
-		node->stuck_on = lock_graph_holder(ctx, node, node->holder);
+	HASH_FIND(by_id, graph->by_id, &wait->thread, sizeof(wait->thread), node);
+	if (node && node->thread->times.states.open_lock_start_ns == wait->start_ns &&
+	    !(open_lock(node)->object.flags & LOCK_TIMED))
+		node->stuck_on = node->owner;
 	return 0;
 }
 
@@ -169,7 +194,7 @@ int lock_graph_build(struct lock_graph *graph, const struct sched_probe *probe)
 				sizeof(thread->facts.inner), node);
 	}
 	err = read_holders(graph, probe->session)
-		      ?: iterator_run(probe->skel->links.list_lock_waits, sizeof(struct wait_id),
+		      ?: iterator_run(probe->skel->links.list_lock_waits, sizeof(struct wait),
 				      link_if_still_waiting, graph);
 	number_cycles(graph);
 	return err;

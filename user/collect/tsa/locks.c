@@ -1,16 +1,17 @@
 // SPDX-License-Identifier: MIT
 #include "collect/tsa/locks.h"
 
+#include <bpf/bpf.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-#include "collect/tsa/lock_graph.h"
 
 #define MAX_WAITERS_NAMED 3
 
 enum {
 	LOCK_PID,
+	LOCK_NAME,
+	LOCK_TYPE,
 	LOCK_ADDRESS,
 	LOCK_TIME,
 	LOCK_WAITS,
@@ -31,7 +32,9 @@ enum {
 
 static const struct column lock_columns[] = {
 	[LOCK_PID] = { "pid", "PID" },
-	[LOCK_ADDRESS] = { "address", "LOCK", TYPE_TEXT, .whole = true },
+	[LOCK_NAME] = { "lock", "LOCK", TYPE_TEXT, .whole = true },
+	[LOCK_TYPE] = { "type", NULL, TYPE_TEXT },
+	[LOCK_ADDRESS] = { "address", NULL, TYPE_TEXT },
 	[LOCK_TIME] = { "wait_ns", "WAITED", TYPE_INT, UNIT_NS, MERGE_SUM, .sort = true },
 	[LOCK_WAITS] = { "waits", "WAITS", TYPE_INT, UNIT_COUNT, MERGE_SUM },
 	[LOCK_HOLDER_TID] = { "holder_tid", "HOLDER", .merge = MERGE_LAST },
@@ -42,6 +45,8 @@ static const struct column lock_columns[] = {
 
 static const struct column wait_columns[] = {
 	[LOCK_PID] = { .name = "pid" },
+	[LOCK_NAME] = { "lock", NULL, TYPE_TEXT },
+	[LOCK_TYPE] = { "type", NULL, TYPE_TEXT },
 	[LOCK_ADDRESS] = { "address", NULL, TYPE_TEXT },
 	[LOCK_TIME] = { "wait_ns", NULL, TYPE_INT, UNIT_NS, MERGE_SUM, .sort = true },
 	[LOCK_WAITS] = { "waits", NULL, TYPE_INT, UNIT_COUNT, MERGE_SUM },
@@ -56,7 +61,8 @@ static const struct column deadlock_columns[] = {
 	{ .name = "pid", "PID" },
 	{ .name = "tid", "TID" },
 	{ "comm", "COMM", TYPE_TEXT, .merge = MERGE_LAST },
-	{ "address", "WAITS FOR", TYPE_TEXT, .whole = true },
+	{ "lock", "WAITS FOR", TYPE_TEXT, .whole = true },
+	{ .name = "address", .type = TYPE_TEXT },
 	{ .name = "holder_tid", "HELD BY" },
 	{ "holder_comm", "NAME", TYPE_TEXT, .merge = MERGE_LAST },
 };
@@ -68,93 +74,154 @@ static const struct table_def wait_table = { "lock_waits", NULL, VIEW_NONE,
 static const struct table_def deadlock_table = { "deadlocks", "Deadlock:", VIEW_GRID,
 						 TABLE_COLUMNS(deadlock_columns), .max_rows = 40 };
 
+static const char *const type_names[NR_OBJECT_TYPES] = {
+	[OBJECT_FUTEX] = "futex",         [OBJECT_FLOCK] = "flock",
+	[OBJECT_POSIX_LOCK] = "posix",    [OBJECT_OFD_LOCK] = "ofd",
+	[OBJECT_SEMAPHORE] = "semaphore", [OBJECT_KERNEL_LOCK] = "kernel",
+};
+
 struct reading {
 	struct lock_tables *tables;
+	const struct sched_probe *probe;
 	struct lock_graph graph;
 };
 
-struct address_text {
-	char text[sizeof("0x") + 16];
+/* The cells that say which lock it is, and the text that they may point to. */
+struct lock_cells {
+	struct cell name;
+	struct cell address;
+	char text[WAIT_PATH_SIZE];
 };
 
-static struct address_text address_text(__u64 address)
+static int expect_futex(void *ctx, const void *record, size_t size)
 {
-	struct address_text hex;
+	const struct futex_seen *seen = record;
 
-	snprintf(hex.text, sizeof(hex.text), "0x%llx", address);
-	return hex;
+	futex_names_expect(ctx, (pid_t)seen->pid, seen->address);
+	return 0;
 }
 
-int lock_tables_open(struct lock_tables *tables, struct session *session)
+int lock_tables_open(struct lock_tables *tables, struct sched_probe *probe)
 {
-	tables->locks = session_table(session, &lock_table);
-	tables->waits = session_table(session, &wait_table);
-	tables->deadlocks = session_table(session, &deadlock_table);
-	return tables->locks && tables->waits && tables->deadlocks ? 0 : -ENOMEM;
+	tables->locks = session_table(probe->session, &lock_table);
+	tables->waits = session_table(probe->session, &wait_table);
+	tables->deadlocks = session_table(probe->session, &deadlock_table);
+	tables->names.opts = session_opts(probe->session);
+	if (!tables->locks || !tables->waits || !tables->deadlocks)
+		return -ENOMEM;
+	return sched_probe_subscribe(probe, RECORD_FUTEX, expect_futex, &tables->names);
 }
 
-static int add_waits(struct reading *reading, const struct lock_node *waiter, __u64 address,
-		     __u32 holder_id, const struct lock_value *value)
+static int lock_cells_fill(struct lock_cells *lock, const struct reading *reading, __u32 pid,
+			   __u32 type, __u64 id)
 {
-	const struct lock_node *holder = lock_graph_holder(&reading->graph, waiter, holder_id);
-	const struct task_key *task = &waiter->thread->task;
-	/* A holder that is not traced has a usable number only in asp's own namespace. */
-	__u32 tid = waiter->thread->facts.inner.pidns ? 0 : holder_id;
-	struct address_text hex = address_text(address);
-	struct cell cells[NR_WAITER_COLUMNS] = {
-		[LOCK_PID] = cell_int(task->pid),
-		[LOCK_ADDRESS] = cell_text(hex.text),
-		[LOCK_TIME] = cell_int((int64_t)value->time_ns),
-		[LOCK_WAITS] = cell_int((int64_t)value->waits),
-		[LOCK_HOLDER_TID] =
-			holder ? cell_int(holder->thread->task.tid) : cell_int_if(tid, tid),
-		[LOCK_HOLDER_COMM] = cell_text(holder ? holder->thread->task.comm : NULL),
-		[WAITER_TID] = cell_int(task->tid),
-		[WAITER_COMM] = cell_text(task->comm),
-	};
-
-	return table_add(reading->tables->waits, cells);
+	lock->name = cell_text(lock->text);
+	lock->address = cell_text(NULL);
+	switch (type) {
+	case OBJECT_FUTEX:
+		lock->name = lock->address =
+			cell_text(futex_name(&reading->tables->names, (pid_t)pid, id));
+		if (session_opts(reading->probe->session)->raw_addresses) {
+			snprintf(lock->text, sizeof(lock->text), "0x%llx", id);
+			lock->address = cell_text(lock->text);
+		}
+		break;
+	case OBJECT_SEMAPHORE:
+		snprintf(lock->text, sizeof(lock->text), "semid %llu", id);
+		break;
+	case OBJECT_KERNEL_LOCK:
+		lock->name = cell_text("[kernel]");
+		break;
+	default:
+		sched_probe_path(reading->probe, id, lock->text, sizeof(lock->text));
+	}
+	return cell_is_null(&lock->name) ? -ENOMEM : 0;
 }
 
-static int add_ended_waits(void *ctx, const void *raw_key, const void *value)
+static int add_waits(void *ctx, const void *raw_key, const void *raw_value)
 {
+	const struct lock_value *value = raw_value;
 	const struct lock_key *key = raw_key;
 	struct reading *reading = ctx;
-	const struct lock_node *waiter = lock_graph_thread(&reading->graph, key->thread);
+	struct cell cells[NR_WAITER_COLUMNS] = {
+		[LOCK_PID] = cell_int(key->pid),
+		[LOCK_TYPE] = cell_text(type_names[key->type]),
+		[LOCK_TIME] = cell_int((int64_t)value->total.time_ns),
+		[LOCK_WAITS] = cell_int((int64_t)value->total.waits),
+		[LOCK_HOLDER_TID] = cell_int_if(key->holder_tid, key->holder_tid),
+		[LOCK_HOLDER_COMM] = cell_text(key->holder_tid ? value->holder_label.comm : NULL),
+		[WAITER_TID] = cell_int(key->tid),
+		[WAITER_COMM] = cell_text(value->label.comm),
+	};
+	struct lock_cells lock;
+	int err = lock_cells_fill(&lock, reading, key->pid, key->type, key->id);
 
-	/* Its summary found no room in the ring, and was counted as lost. */
-	if (!waiter)
-		return 0;
-	return add_waits(reading, waiter, key->lock.address, key->lock.holder, value);
+	cells[LOCK_NAME] = lock.name;
+	cells[LOCK_ADDRESS] = lock.address;
+	return err ?: table_add(reading->tables->waits, cells);
+}
+
+static int add_other_waits(void *ctx, const void *key, const void *value)
+{
+	const struct lock_tables *tables = ctx;
+	const struct lock_total *total = value;
+	struct cell cells[NR_WAITER_COLUMNS] = {
+		[LOCK_NAME] = cell_text("[others]"),
+		[LOCK_TYPE] = cell_text("others"),
+		[LOCK_TIME] = cell_int((int64_t)total->time_ns),
+		[LOCK_WAITS] = cell_int((int64_t)total->waits),
+	};
+
+	return total->waits ? table_add(tables->waits, cells) : 0;
 }
 
 static int add_open_wait(struct reading *reading, const struct lock_node *waiter)
 {
 	const struct state_times *times = &waiter->thread->times.states;
+	const struct task_key *task = &waiter->thread->task;
+	struct lock_value value = { { times->open_lock_ns, 1 },
+				    .holder_label = waiter->holder.label };
+	struct lock_key key = {
+		.type = times->open_lock.object.type,
+		.id = times->open_lock.object.id,
+		.pid = task->pid,
+		.tid = task->tid,
+		.holder_tid = waiter->holder.tid,
+	};
 
-	if (!times->open_lock.address || !times->open_lock_ns)
+	if (!key.type || !times->open_lock_ns)
 		return 0;
-	return add_waits(reading, waiter, times->open_lock.address, waiter->holder,
-			 &(struct lock_value){ times->open_lock_ns, 1 });
+	memcpy(value.label.comm, task->comm, COMM_SIZE);
+	return add_waits(reading, &key, &value);
+}
+
+static int add_link(struct reading *reading, const struct lock_node *node)
+{
+	const struct task_key *task = &node->thread->task, *holder = &node->stuck_on->thread->task;
+	struct lock_cells lock;
+	int err = lock_cells_fill(&lock, reading, task->pid, OBJECT_FUTEX,
+				  node->thread->times.states.open_lock.object.id);
+	struct cell cells[ARRAY_SIZE(deadlock_columns)] = {
+		cell_int(node->cycle),
+		cell_int(task->pid),
+		cell_int(task->tid),
+		cell_text(task->comm),
+		lock.name,
+		lock.address,
+		cell_int(holder->tid),
+		cell_text(holder->comm),
+	};
+
+	return err ?: table_add(reading->tables->deadlocks, cells);
 }
 
 /* Each row's holder is the next row's waiter. */
-static int add_cycle(struct table *table, struct lock_node *node)
+static int add_cycle(struct reading *reading, struct lock_node *node)
 {
 	int err = 0;
 
 	for (; !err && node->cycle; node = node->stuck_on) {
-		const struct task_key *task = &node->thread->task;
-		const struct task_key *holder = &node->stuck_on->thread->task;
-		struct address_text hex =
-			address_text(node->thread->times.states.open_lock.address);
-		struct cell cells[ARRAY_SIZE(deadlock_columns)] = {
-			cell_int(node->cycle),   cell_int(task->pid), cell_int(task->tid),
-			cell_text(task->comm),   cell_text(hex.text), cell_int(holder->tid),
-			cell_text(holder->comm),
-		};
-
-		err = table_add(table, cells);
+		err = add_link(reading, node);
 		node->cycle = 0;
 	}
 	return err;
@@ -196,13 +263,15 @@ static int add_lock(struct table *locks, struct cell *const *rows, size_t nr)
 {
 	struct table *waiters = rank_threads(rows, nr, WAITER_TID);
 	struct table *holders = rank_threads(rows, nr, LOCK_HOLDER_TID);
-	struct cell cells[NR_LOCK_COLUMNS] = { rows[0][LOCK_PID], rows[0][LOCK_ADDRESS],
-					       cell_int(0), cell_int(0) };
+	struct cell cells[NR_LOCK_COLUMNS] = {
+		[LOCK_TIME] = cell_int(0), [LOCK_WAITS] = cell_int(0)
+	};
 	int err = -ENOMEM;
 	char names[64] = "";
 
 	if (!waiters || !holders)
 		goto out;
+	memcpy(cells, rows[0], LOCK_TIME * sizeof(*cells));
 	for (size_t i = 0; i < nr; i++) {
 		cells[LOCK_TIME].integer += rows[i][LOCK_TIME].integer;
 		cells[LOCK_WAITS].integer += rows[i][LOCK_WAITS].integer;
@@ -212,8 +281,8 @@ static int add_lock(struct table *locks, struct cell *const *rows, size_t nr)
 		cells[LOCK_HOLDER_COMM] = holders->rows[0][1];
 	}
 	name_waiters(names, sizeof(names), waiters);
-	cells[LOCK_WAITERS] = cell_int((int64_t)waiters->nr_rows);
-	cells[LOCK_TOP_WAITERS] = cell_text(names);
+	cells[LOCK_WAITERS] = cell_int_if(waiters->nr_rows, (int64_t)waiters->nr_rows);
+	cells[LOCK_TOP_WAITERS] = cell_text(waiters->nr_rows ? names : NULL);
 	err = table_add(locks, cells);
 out:
 	table_free(waiters);
@@ -226,7 +295,7 @@ static int by_lock(const void *left, const void *right)
 	const struct cell *a = *(struct cell *const *)left, *b = *(struct cell *const *)right;
 
 	return (int)(a[LOCK_PID].integer - b[LOCK_PID].integer)
-		       ?: strcmp(a[LOCK_ADDRESS].text, b[LOCK_ADDRESS].text);
+		       ?: strcmp(a[LOCK_NAME].text, b[LOCK_NAME].text) ?: strcmp(a[LOCK_TYPE].text, b[LOCK_TYPE].text);
 }
 
 static int add_locks(struct lock_tables *tables)
@@ -248,16 +317,20 @@ static int add_locks(struct lock_tables *tables)
 
 int lock_tables_read(struct lock_tables *tables, const struct sched_probe *probe)
 {
-	struct reading reading = { .tables = tables };
+	struct reading reading = { .tables = tables, .probe = probe };
 	struct lock_graph *graph = &reading.graph;
 	int err;
 
 	err = lock_graph_build(graph, probe)
-		      ?: tracer_drain(probe->tracer, probe->skel->maps.lock_waits, add_ended_waits,
+		      ?: tracer_drain(probe->tracer, probe->skel->maps.lock_waits, add_waits,
 				      &reading);
+	err = err
+		      ?: tracer_drain(probe->tracer, probe->skel->maps.other_lock_waits,
+				      add_other_waits, tables);
 	for (size_t i = 0; !err && i < graph->nr_nodes; i++)
 		err = add_open_wait(&reading, &graph->nodes[i])
-			      ?: add_cycle(tables->deadlocks, &graph->nodes[i]);
+			      ?: add_cycle(&reading, &graph->nodes[i]);
 	lock_graph_release(graph);
+	futex_names_end_interval(&tables->names);
 	return err ?: add_locks(tables);
 }

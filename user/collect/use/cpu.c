@@ -1,12 +1,85 @@
 // SPDX-License-Identifier: MIT
 /* CPU time, the run queue and the topology. */
 #include <errno.h>
+#include <glob.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "collect/use/summary.h"
+#include "collect/use/meter.h"
+#include "sys/cpus.h"
 
 #define PROC_STAT "/proc/stat"
+
+static const struct cpu_place nowhere = { NAN, NAN, NAN };
+
+static double read_id(struct pseudofs *fs, int cpu, const char *file)
+{
+	double id;
+
+	pseudofs_parse(pseudofs_text_once(fs, CPU_DIR "/cpu%d/topology/%s", cpu, file) ?: "", &id,
+		       1);
+	return id < 0 ? NAN : id;
+}
+
+/* Each node's folder has a link to each of its CPUs. */
+static void read_nodes(struct topology *topology)
+{
+	glob_t links = {};
+
+	glob(NODE_DIR "/node[0-9]*/cpu[0-9]*", GLOB_NOSORT, NULL, &links);
+	for (size_t i = 0; i < links.gl_pathc; i++) {
+		char *rest;
+		long node = strtol(links.gl_pathv[i] + strlen(NODE_DIR "/node"), &rest, 10);
+		long cpu = strtol(basename(rest) + strlen("cpu"), NULL, 10);
+
+		if (cpu < topology->nr_places)
+			topology->places[cpu].node = (double)node;
+	}
+	globfree(&links);
+}
+
+static void count_place(struct topology *topology, int cpu)
+{
+	const struct cpu_place *place = &topology->places[cpu];
+	bool new_socket = !isnan(place->socket), new_core = new_socket && !isnan(place->core);
+
+	for (const struct cpu_place *other = topology->places; other < place; other++) {
+		new_socket &= other->socket != place->socket;
+		new_core &= other->socket != place->socket || other->core != place->core;
+	}
+	topology->nr_sockets += new_socket;
+	topology->nr_cores += new_core;
+}
+
+static int topology_read(struct topology *topology, struct pseudofs *fs, size_t nr_online)
+{
+	struct cpu_mask online;
+	int last = 0;
+
+	free(topology->places);
+	*topology = (struct topology){ .nr_online = nr_online };
+	if (cpu_mask_online(&online))
+		return 0;
+	cpu_mask_for_each(cpu, &online)
+		last = cpu;
+	topology->places = calloc(last + 1, sizeof(*topology->places));
+	if (!topology->places)
+		return -ENOMEM;
+	topology->nr_places = last + 1;
+	for (int cpu = 0; cpu <= last; cpu++) {
+		topology->places[cpu] = (struct cpu_place){ read_id(fs, cpu, "physical_package_id"),
+							    read_id(fs, cpu, "core_id"), NAN };
+		count_place(topology, cpu);
+	}
+	read_nodes(topology);
+	return 0;
+}
+
+static struct cpu_place topology_place(const struct topology *topology, int cpu)
+{
+	return cpu >= 0 && cpu < topology->nr_places ? topology->places[cpu] : nowhere;
+}
 
 /* As in /proc/stat. */
 enum {
@@ -110,7 +183,7 @@ static double read_times(struct meter *meter, const char *name, const char *line
 	double ticks[NR_STATES], total = 0, busy;
 
 	pseudofs_parse(line, ticks, NR_STATES);
-	meter_fail(meter, history_subtract(&meter->history, name, ticks, NR_STATES));
+	history_subtract(meter, name, ticks, NR_STATES);
 	/* The kernel may take time back from one of these and give it to the other. */
 	if (ticks[IOWAIT] < 0 || ticks[IDLE] < 0) {
 		ticks[IDLE] = fmax(ticks[IDLE] + ticks[IOWAIT], 0);
@@ -239,7 +312,7 @@ static void cpu_report(struct meter *meter)
 
 static void cpu_close(struct meter *meter)
 {
-	topology_clear(&meter->panel->topology);
+	free(meter->panel->topology.places);
 }
 
 const struct resource cpu_resource = {

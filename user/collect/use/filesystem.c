@@ -1,23 +1,162 @@
 // SPDX-License-Identifier: MIT
 /* Space and inodes of each filesystem, and whether it answers at all. */
 #include <errno.h>
-#include <stdatomic.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/queue.h>
 #include <sys/statvfs.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include "collect/use/meter.h"
-#include "collect/use/mounts.h"
-#include "sys/deadline.h"
+#include "sys/helper.h"
+#include "util.h"
 
 #define MOUNTINFO "/proc/self/mountinfo"
 #define MAX_HUNG 64
 /* Halved for each mount that hangs, since a dead server takes all of its mounts with it. */
 #define PATIENCE_NS NSEC_PER_SEC
 #define MIN_PATIENCE_NS (50 * NSEC_PER_MSEC)
+
+/* A line of mountinfo. */
+struct mount_entry {
+	long id, parent_id;
+	const char *device; /* "8:1" */
+	const char *point;
+	const char *type;
+	const char *source;
+	bool read_only; /* this mount; another of the same device may not be */
+};
+
+/* To ask autofs would mount something; the others have no space to run out of. */
+#define NOT_STORAGE                                                                        \
+	"autofs,binfmt_misc,bpf,cgroup,cgroup2,configfs,debugfs,devpts,devtmpfs,efivarfs," \
+	"fusectl,hugetlbfs,mqueue,nsfs,proc,pstore,rpc_pipefs,securityfs,selinuxfs,sysfs,tracefs"
+
+/* The kernel writes blanks and backslashes as \040. */
+static const char *unescape(char *text)
+{
+	char *to = text;
+
+	for (const char *from = text; *from; to++) {
+		if (*from == '\\' && strspn(from + 1, "01234567") >= 3) {
+			*to = (char)((from[1] - '0') << 6 | (from[2] - '0') << 3 | (from[3] - '0'));
+			from += 4;
+		} else {
+			*to = *from++;
+		}
+	}
+	*to = '\0';
+	return text;
+}
+
+static bool parse_line(char *line, struct mount_entry *mount)
+{
+	enum {
+		ID,
+		PARENT,
+		DEVICE,
+		ROOT,
+		POINT,
+		OPTIONS,
+		NR_FIELDS
+	};
+	char *fields[NR_FIELDS];
+
+	for (int i = 0; i < NR_FIELDS; i++)
+		fields[i] = strsep(&line, " ");
+	line = line ? strstr(line, "- ") : NULL;
+	if (!line)
+		return false;
+	line += strlen("- ");
+	mount->id = strtol(fields[ID], NULL, 10);
+	mount->parent_id = strtol(fields[PARENT], NULL, 10);
+	mount->read_only = list_has(fields[OPTIONS], "ro");
+	mount->device = fields[DEVICE];
+	mount->point = unescape(fields[POINT]);
+	mount->type = strsep(&line, " ");
+	mount->source = line ? unescape(strsep(&line, " ")) : NULL;
+	return mount->source;
+}
+
+/*
+ * Whether the path of @mount leads elsewhere: another mount is on top of it, or on a folder on the
+ * way to it, which may be in any mount that it hangs from. No path crosses a mount on top of /.
+ */
+static bool is_covered(const struct mount_entry *mount, const struct mount_entry *all, size_t nr)
+{
+	const struct mount_entry *below = NULL;
+
+	for (size_t depth = 0; mount && depth < nr; depth++) {
+		const struct mount_entry *parent = NULL;
+
+		for (const struct mount_entry *other = all; other < all + nr; other++) {
+			if (other == mount || other == below)
+				continue;
+			if (other->id == mount->parent_id)
+				parent = other;
+			else if (other->parent_id == mount->id && strcmp(other->point, "/") != 0 &&
+				 path_is_within((below ?: mount)->point, other->point))
+				return true;
+		}
+		below = mount;
+		mount = parent;
+	}
+	return false;
+}
+
+/* Returns @nr if there is none. */
+static size_t find_device(const struct mount_entry *mounts, size_t nr, const char *device)
+{
+	size_t at = 0;
+
+	while (at < nr && strcmp(mounts[at].device, device) != 0)
+		at++;
+	return at;
+}
+
+/* A device is known by its first writable mount, or else by its first. */
+static size_t choose(const struct mount_entry *all, size_t nr, struct mount_entry *chosen)
+{
+	size_t kept = 0;
+
+	for (const struct mount_entry *mount = all; mount < all + nr; mount++) {
+		size_t at;
+
+		if (list_has(NOT_STORAGE, mount->type))
+			continue;
+		at = find_device(chosen, kept, mount->device);
+		if (at < kept && (!chosen[at].read_only || mount->read_only))
+			continue;
+		if (is_covered(mount, all, nr))
+			continue;
+		chosen[at] = *mount;
+		kept += at == kept;
+	}
+	return kept;
+}
+
+/* Cuts up mountinfo. Returns how many filesystems store something; free *@out, which lists them. */
+static int mounts_parse(char *text, struct mount_entry **out)
+{
+	size_t lines = 1, nr = 0;
+	struct mount_entry *all;
+
+	for (const char *at = text; (at = strchr(at, '\n')); at++)
+		lines++;
+	/* The chosen ones come first, and the whole list after them. */
+	*out = calloc(2 * lines, sizeof(**out));
+	if (!*out)
+		return -ENOMEM;
+	all = *out + lines;
+	while (text)
+		nr += parse_line(strsep(&text, "\n"), &all[nr]);
+	return (int)choose(all, nr, *out);
+}
 
 static const struct column columns[] = {
 	KEY_TEXT("mount", "MOUNT"),
@@ -32,87 +171,74 @@ static const struct column columns[] = {
 	LAST_REAL("inodes_used", "INODES", UNIT_RATIO),
 };
 
-/* A statfs() of one mount. While it hangs, the list of hung mounts and its thread both own it. */
+/* A statfs() of one mount. */
 struct question {
-	atomic_int owners;
+	LIST_ENTRY(question) link;
 	uint64_t since_ns;
 	struct statfs space;
 	char device[32];
-	char point[];
+	char point[PATH_MAX + 1];
 };
 
-struct filesystem_state {
-	struct question *hung[MAX_HUNG]; /* these mounts are not asked again until they answer */
-	size_t nr_hung;
-	uint64_t patience_ns;
-};
+/* In the helper: the questions that wait for an answer. Each of them holds a thread. */
+static LIST_HEAD(, question) waiting;
+static pthread_mutex_t waiting_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static struct question *question_new(const struct mount_entry *mount, uint64_t since_ns)
+/* Returns -EBUSY if the device has yet to answer an earlier one. */
+static int join_waiting(struct question *question)
 {
-	size_t size = strlen(mount->point) + 1;
-	struct question *question = malloc(sizeof(*question) + size);
+	size_t count = 0;
 
-	if (!question)
-		return NULL;
-	*question = (struct question){ .owners = 2, .since_ns = since_ns };
-	snprintf(question->device, sizeof(question->device), "%s", mount->device);
-	memcpy(question->point, mount->point, size);
-	return question;
+	for (struct question *other = LIST_FIRST(&waiting); other; other = LIST_NEXT(other, link)) {
+		if (!strcmp(other->device, question->device)) {
+			question->since_ns = other->since_ns;
+			return -EBUSY;
+		}
+		count++;
+	}
+	if (count == MAX_HUNG)
+		return -EAGAIN;
+	LIST_INSERT_HEAD(&waiting, question, link);
+	return 0;
 }
 
 /* The errno is positive: a FUSE server may give any, and none must pass for asp's own. */
-static int question_run(void *job)
+static int question_run(void *arg)
 {
-	struct question *question = job;
+	struct question *question = arg;
+	int err;
 
-	return statfs(question->point, &question->space) ? errno : 0;
-}
-
-static void question_release(void *job)
-{
-	struct question *question = job;
-
-	if (!--question->owners)
-		free(question);
-}
-
-static void forget_hung(struct filesystem_state *state, size_t index)
-{
-	question_release(state->hung[index]);
-	state->hung[index] = state->hung[--state->nr_hung];
+	pthread_mutex_lock(&waiting_lock);
+	err = join_waiting(question);
+	pthread_mutex_unlock(&waiting_lock);
+	if (err)
+		return err;
+	err = statfs(question->point, &question->space) ? errno : 0;
+	pthread_mutex_lock(&waiting_lock);
+	LIST_REMOVE(question, link);
+	pthread_mutex_unlock(&waiting_lock);
+	return err;
 }
 
 /*
  * Returns 0, the filesystem's errno, -ETIME if it is hung, or another negative errno if it cannot
  * be asked. *@since_ns is when the question was put, which may be in an earlier sample.
  */
-static int ask(struct filesystem_state *state, const struct mount_entry *mount,
-	       struct statfs *space, uint64_t *since_ns)
+static int ask(uint64_t *patience_ns, const struct mount_entry *mount, struct statfs *space,
+	       uint64_t *since_ns)
 {
-	struct question *question;
+	struct question question = { .since_ns = clock_ns(CLOCK_MONOTONIC) };
+	struct helper_job job = HELPER_JOB(question_run, &question, *patience_ns);
 	int err;
 
-	for (size_t i = 0; i < state->nr_hung; i++) {
-		if (!strcmp(state->hung[i]->device, mount->device)) {
-			*since_ns = state->hung[i]->since_ns;
-			return -ETIME;
-		}
-	}
-	*since_ns = clock_ns(CLOCK_MONOTONIC);
-	if (state->nr_hung == MAX_HUNG)
-		return -EAGAIN;
-	question = question_new(mount, *since_ns);
-	if (!question)
-		return -ENOMEM;
-	err = deadline_run(question_run, question_release, question, state->patience_ns);
-	if (err == -ETIME) {
-		state->hung[state->nr_hung++] = question;
-		state->patience_ns = MAX(state->patience_ns / 2, MIN_PATIENCE_NS);
-		return err;
-	}
-	*space = question->space;
-	free(question);
-	return err;
+	snprintf(question.device, sizeof(question.device), "%s", mount->device);
+	snprintf(question.point, sizeof(question.point), "%s", mount->point);
+	err = helper_run(&job);
+	if (err == -ETIME)
+		*patience_ns = MAX(*patience_ns / 2, MIN_PATIENCE_NS);
+	*space = question.space;
+	*since_ns = question.since_ns;
+	return err == -EBUSY ? -ETIME : err;
 }
 
 static const char *state_of(int err, const struct statfs *space)
@@ -187,15 +313,11 @@ static void sample_mount(struct meter *meter, const struct mount_entry *mount)
 static void filesystem_sample(struct meter *meter)
 {
 	char *text = meter_read(meter, "filesystems", MOUNTINFO);
-	struct filesystem_state *state = meter->state;
+	uint64_t *patience_ns = meter->state;
 	struct mount_entry *mounts = NULL;
 	int nr = text ? mounts_parse(text, &mounts) : 0;
 
-	for (size_t i = state->nr_hung; i--;) {
-		if (state->hung[i]->owners == 1)
-			forget_hung(state, i);
-	}
-	state->patience_ns = PATIENCE_NS;
+	*patience_ns = PATIENCE_NS;
 	meter_fail(meter, MIN(nr, 0));
 	for (int i = 0; i < nr; i++)
 		sample_mount(meter, &mounts[i]);
@@ -216,20 +338,11 @@ static void filesystem_report(struct meter *meter)
 	}
 }
 
-static void filesystem_close(struct meter *meter)
-{
-	struct filesystem_state *state = meter->state;
-
-	while (state->nr_hung)
-		forget_hung(state, 0);
-}
-
 const struct resource filesystem_resource = {
 	.name = "filesystems",
 	.tables = { { "filesystems", TABLE_COLUMNS(columns) } },
-	.state_size = sizeof(struct filesystem_state),
+	.state_size = sizeof(uint64_t),
 	.max_cpu_percent = 0.1,
 	.sample = filesystem_sample,
 	.report = filesystem_report,
-	.close = filesystem_close,
 };

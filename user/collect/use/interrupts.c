@@ -51,7 +51,7 @@ static void sample_source(struct meter *meter, struct tally *tally, const char *
 	if (is_device && strrchr(name, ' '))
 		name = strrchr(name, ' ') + 1;
 	is_device &= !list_has(PER_CPU_SOURCES, name);
-	meter_fail(meter, history_subtract(&meter->history, irq, tally->line, tally->nr));
+	meter_deltas(meter, irq, tally->line, tally->nr);
 	for (size_t i = 0; i < tally->nr; i++) {
 		if (!(tally->line[i] >= 0) || !tally->comparable)
 			tally->line[i] = 0;

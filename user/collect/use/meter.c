@@ -2,11 +2,90 @@
 #include "collect/use/meter.h"
 
 #include <errno.h>
+#include <math.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
 
-#include "collect/use/summary.h"
+#include "hash.h"
 
 /* The sliver between the last whole second and the interval's end is too short to have a peak. */
 #define MIN_PEAK_SECONDS 0.5
+/* 32 bits hold the times of disks, interrupts, a qdisc's drops and whatever a driver chooses. */
+#define WRAP 0x1p32
+#define MAX_GROWTH_AT_WRAP 0x1p28
+
+/* Its key follows the counters. */
+struct history_entry {
+	UT_hash_handle hh;
+	bool used;
+	size_t nr;
+	double counters[];
+};
+
+static struct history_entry *add_entry(struct meter *meter, const char *key, size_t nr)
+{
+	size_t length = strlen(key);
+	struct history_entry *entry = malloc(sizeof(*entry) + nr * sizeof(double) + length + 1);
+
+	if (!entry)
+		return NULL;
+	entry->nr = nr;
+	for (size_t i = 0; i < nr; i++)
+		entry->counters[i] = NAN;
+	key = memcpy(&entry->counters[nr], key, length + 1);
+	HASH_ADD_KEYPTR(hh, meter->history, key, length, entry);
+	return entry;
+}
+
+double *history_values(struct meter *meter, const char *key, size_t nr)
+{
+	struct history_entry *entry;
+
+	HASH_FIND_STR(meter->history, key, entry);
+	if (entry && entry->nr != nr) {
+		HASH_DEL(meter->history, entry);
+		free(entry);
+		entry = NULL;
+	}
+	entry = entry ?: add_entry(meter, key, nr);
+	if (!entry)
+		return NULL;
+	entry->used = true;
+	return entry->counters;
+}
+
+void history_subtract(struct meter *meter, const char *key, double *counters, size_t nr)
+{
+	double *kept = history_values(meter, key, nr);
+
+	for (size_t i = 0; kept && i < nr; i++) {
+		double before = kept[i];
+
+		kept[i] = counters[i];
+		counters[i] -= before;
+	}
+	meter_fail(meter, kept ? 0 : -ENOMEM);
+}
+
+void history_sweep(struct meter *meter)
+{
+	struct history_entry *entry, *next;
+
+	HASH_ITER(hh, meter->history, entry, next) {
+		if (entry->used) {
+			entry->used = false;
+			continue;
+		}
+		HASH_DEL(meter->history, entry);
+		free(entry);
+	}
+}
+
+void history_clear(struct meter *meter)
+{
+	hash_free_all(meter->history);
+}
 
 struct cell meter_mean(const struct meter *meter, double value)
 {
@@ -57,12 +136,22 @@ void meter_set_cpu(struct meter *meter, int cpu, const char *column, struct cell
 	set(meter, meter->panel->cpus, cell_int(cpu), column, value);
 }
 
+/* Whether a counter that went back by this much is more likely to have passed 32 bits. */
+static bool is_wrap(double delta)
+{
+	return delta >= -WRAP && delta + WRAP < MAX_GROWTH_AT_WRAP;
+}
+
 void meter_deltas(struct meter *meter, const char *key, double *counters, size_t nr)
 {
-	meter_fail(meter, history_subtract(&meter->history, key, counters, nr));
+	bool reset = false;
+
+	history_subtract(meter, key, counters, nr);
+	for (size_t i = 0; i < nr; i++)
+		reset |= counters[i] < 0 && !is_wrap(counters[i]);
 	for (size_t i = 0; i < nr; i++) {
 		if (counters[i] < 0)
-			counters[i] = NAN;
+			counters[i] = reset ? NAN : counters[i] + WRAP;
 	}
 }
 

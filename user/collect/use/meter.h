@@ -6,13 +6,27 @@
 #pragma once
 
 #include <math.h>
+#include <stddef.h>
 
 #include "collect/session.h"
-#include "collect/use/history.h"
-#include "collect/use/topology.h"
 #include "sys/cgroup.h"
+#include "sys/pseudofs.h"
 
 #define MAX_METER_TABLES 3
+#define CPU_DIR "/sys/devices/system/cpu"
+#define NODE_DIR "/sys/devices/system/node"
+
+/* Where an online CPU is. NaN where unknown. */
+struct cpu_place {
+	double socket, core, node;
+};
+
+struct topology {
+	struct cpu_place *places; /* by CPU number */
+	int nr_places;
+	size_t nr_online;
+	int nr_sockets, nr_cores;
+};
 
 struct meter;
 
@@ -29,6 +43,19 @@ struct resource {
 	void (*sample)(struct meter *meter);
 	void (*report)(struct meter *meter); /* the interval's last sample is in */
 	void (*close)(struct meter *meter);
+};
+
+/* Of the table of resources. */
+enum summary_column {
+	SUMMARY_RESOURCE,
+	SUMMARY_NAME,
+	SUMMARY_ERRORS,
+	SUMMARY_UTILIZATION,
+	SUMMARY_PEAK_UTILIZATION,
+	SUMMARY_SATURATION,
+	SUMMARY_SATURATION_UNIT,
+	SUMMARY_PEAK_SATURATION,
+	NR_SUMMARY_COLUMNS,
 };
 
 /* What the meters share. */
@@ -51,7 +78,7 @@ struct meter {
 	struct pseudofs *fs;
 	struct table *tables[MAX_METER_TABLES];
 	void *state;
-	struct history history;
+	struct history_entry *history; /* the counters of the previous sample, by device */
 
 	double seconds; /* since the previous sample; NaN for a baseline, whose rows are dropped */
 	bool rescan;    /* now is the time to look for new devices */
@@ -65,38 +92,18 @@ extern const struct resource cpu_resource, frequency_resource, thermal_resource,
 	network_resource, tcp_resource, interrupts_resource, limits_resource, cgroup_resource,
 	processes_resource;
 
-#define KEY_TEXT(name, title)                                         \
-	{                                                             \
-		name, title, TYPE_TEXT, UNIT_NONE, .merge = MERGE_KEY \
+#define COLUMN(name, title, type, unit, how)            \
+	{                                               \
+		name, title, type, unit, .merge = (how) \
 	}
-#define KEY_INT(name, title)                                         \
-	{                                                            \
-		name, title, TYPE_INT, UNIT_NONE, .merge = MERGE_KEY \
-	}
-#define LAST_TEXT(name, title)                                         \
-	{                                                              \
-		name, title, TYPE_TEXT, UNIT_NONE, .merge = MERGE_LAST \
-	}
-#define LAST_INT(name, title, unit)                              \
-	{                                                        \
-		name, title, TYPE_INT, unit, .merge = MERGE_LAST \
-	}
-#define LAST_REAL(name, title, unit)                              \
-	{                                                         \
-		name, title, TYPE_REAL, unit, .merge = MERGE_LAST \
-	}
-#define SUM(name, title)                                              \
-	{                                                             \
-		name, title, TYPE_INT, UNIT_COUNT, .merge = MERGE_SUM \
-	}
-#define MEAN(name, title, unit)                                   \
-	{                                                         \
-		name, title, TYPE_REAL, unit, .merge = MERGE_MEAN \
-	}
-#define PEAK(name, title, unit)                                  \
-	{                                                        \
-		name, title, TYPE_REAL, unit, .merge = MERGE_MAX \
-	}
+#define KEY_TEXT(name, title) COLUMN(name, title, TYPE_TEXT, UNIT_NONE, MERGE_KEY)
+#define KEY_INT(name, title) COLUMN(name, title, TYPE_INT, UNIT_NONE, MERGE_KEY)
+#define LAST_TEXT(name, title) COLUMN(name, title, TYPE_TEXT, UNIT_NONE, MERGE_LAST)
+#define LAST_INT(name, title, unit) COLUMN(name, title, TYPE_INT, unit, MERGE_LAST)
+#define LAST_REAL(name, title, unit) COLUMN(name, title, TYPE_REAL, unit, MERGE_LAST)
+#define SUM(name, title) COLUMN(name, title, TYPE_INT, UNIT_COUNT, MERGE_SUM)
+#define MEAN(name, title, unit) COLUMN(name, title, TYPE_REAL, unit, MERGE_MEAN)
+#define PEAK(name, title, unit) COLUMN(name, title, TYPE_REAL, unit, MERGE_MAX)
 #define SHARE(name, title) MEAN(name, title, UNIT_RATIO)
 #define RATE(name, title) MEAN(name "_per_second", title, UNIT_PER_SECOND)
 #define BYTE_RATE(name, title) MEAN(name "_bytes_per_second", title, UNIT_BYTES_PER_SECOND)
@@ -142,7 +149,18 @@ void meter_add(struct meter *meter, struct table *table, const struct cell *row)
 void meter_set_machine(struct meter *meter, const char *column, struct cell value);
 void meter_set_cpu(struct meter *meter, int cpu, const char *column, struct cell value);
 
-/* Turns running totals into their growth since the previous sample: NaN if new, or reset. */
+/* What is kept for @key, all NaN at first. NULL when out of memory. */
+double *history_values(struct meter *meter, const char *key, size_t nr);
+/* Remembers @counters, and subtracts from them what @key had before: NaN, the first time. */
+void history_subtract(struct meter *meter, const char *key, double *counters, size_t nr);
+/* Forgets the keys not used since the last sweep, so that a device which returns starts afresh. */
+void history_sweep(struct meter *meter);
+void history_clear(struct meter *meter);
+
+/*
+ * Turns running totals into their growth since the previous sample: NaN if new, or reset. One that
+ * wraps at 32 bits is followed, unless another of @counters shows that the device was reset.
+ */
 void meter_deltas(struct meter *meter, const char *key, double *counters, size_t nr);
 
 /* The U, S and E of a row in "resources". */
@@ -155,3 +173,8 @@ void meter_errors(struct meter *meter, const char *resource, const char *name, c
 void meter_absent(struct meter *meter, const char *what, const char *source, int err);
 /* Reads a file, or notes that @what is absent and returns NULL. */
 char *meter_read(struct meter *meter, const char *what, const char *path);
+
+/* summary.c: the tables that all meters report to, and which of their rows make the screen. */
+int summary_open(struct panel *panel);
+/* Orders the resources, errors first, and names what was absent in the closing line. */
+void summary_report(struct panel *panel);

@@ -1,15 +1,120 @@
 // SPDX-License-Identifier: MIT
 /* The interfaces of asp's network namespace. */
 #include <errno.h>
+#include <math.h>
+#include <net/if.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
+
+#include <linux/ethtool.h>
+#include <linux/pkt_sched.h>
+#include <linux/rtnetlink.h>
+#include <linux/sockios.h>
 
 #include "array.h"
 #include "collect/use/meter.h"
-#include "sys/netdev.h"
 
 #define NET_DEV "/proc/net/dev"
+
+/* What /proc/net/dev omits. Unlike sysfs, a socket always answers for asp's network namespace. */
+
+struct netdev_link {
+	int index;              /* 0 if there is no such interface */
+	double bits_per_second; /* NaN if it has no speed */
+	bool half_duplex;
+};
+
+struct netdev_queue {
+	int index;
+	uint32_t packets;
+	uint32_t drops;
+};
+
+struct network_state {
+	int fd;
+	struct netdev_queue *queues;
+	size_t nr_queues, capacity;
+};
+
+static struct netdev_link netdev_link(int fd, const char *name)
+{
+	struct netdev_link link = { .bits_per_second = NAN };
+	struct ethtool_cmd settings = { .cmd = ETHTOOL_GSET };
+	struct ifreq request = {};
+	uint32_t megabits;
+
+	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", name);
+	if (ioctl(fd, SIOCGIFINDEX, &request))
+		return link;
+	link.index = request.ifr_ifindex;
+	request.ifr_data = (void *)&settings;
+	if (ioctl(fd, SIOCETHTOOL, &request))
+		return link;
+	/* ethtool_cmd_speed() shifts an int, which overflows for SPEED_UNKNOWN. */
+	megabits = (uint32_t)settings.speed_hi << 16 | settings.speed;
+	if (megabits && megabits != (uint32_t)SPEED_UNKNOWN) {
+		link.bits_per_second = megabits * 1e6;
+		link.half_duplex = settings.duplex == DUPLEX_HALF;
+	}
+	return link;
+}
+
+static bool parse_queue(struct nlmsghdr *header, struct netdev_queue *queue)
+{
+	struct tcmsg *qdisc = NLMSG_DATA(header);
+	int left = (int)TCA_PAYLOAD(header);
+	struct tc_stats stats;
+
+	if (header->nlmsg_type != RTM_NEWQDISC || qdisc->tcm_parent != TC_H_ROOT)
+		return false;
+	for (struct rtattr *attr = TCA_RTA(qdisc); RTA_OK(attr, left);
+	     attr = RTA_NEXT(attr, left)) {
+		if (attr->rta_type != TCA_STATS || RTA_PAYLOAD(attr) < sizeof(stats))
+			continue;
+		memcpy(&stats, RTA_DATA(attr), sizeof(stats));
+		*queue = (struct netdev_queue){ qdisc->tcm_ifindex, stats.qlen, stats.drops };
+		return true;
+	}
+	return false;
+}
+
+/* Lists the root queueing discipline of each interface. */
+static int read_queues(struct meter *meter)
+{
+	struct network_state *state = meter->state;
+	struct {
+		struct nlmsghdr header;
+		struct tcmsg qdisc;
+	} request = { .header = { .nlmsg_len = sizeof(request),
+				  .nlmsg_type = RTM_GETQDISC,
+				  .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP } };
+	struct nlmsghdr reply[(32 << 10) / sizeof(struct nlmsghdr)], *header;
+	struct netdev_queue queue;
+	ssize_t left;
+
+	if (send(state->fd, &request, sizeof(request), 0) < 0)
+		return -errno;
+	while ((left = recv(state->fd, reply, sizeof(reply), 0)) >= 0) {
+		for (header = reply; NLMSG_OK(header, left); header = NLMSG_NEXT(header, left)) {
+			/* Both begin with an error code. */
+			if (header->nlmsg_type == NLMSG_DONE || header->nlmsg_type == NLMSG_ERROR)
+				return *(int *)NLMSG_DATA(header);
+			if (!parse_queue(header, &queue))
+				continue;
+			if (array_reserve(state->queues, state->capacity, state->nr_queues + 1))
+				meter_fail(meter, -ENOMEM);
+			else
+				state->queues[state->nr_queues++] = queue;
+		}
+	}
+	return -errno;
+}
 
 static const struct column columns[] = {
 	KEY_TEXT("interface", "INTERFACE"),
@@ -42,26 +147,12 @@ enum {
 	NR_COUNTERS,
 };
 
-struct network_state {
-	int fd;
-	struct netdev_queue *queues;
-	size_t nr_queues, capacity;
-};
-
 static int network_open(struct meter *meter)
 {
-	((struct network_state *)meter->state)->fd = netdev_open();
+	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+
+	((struct network_state *)meter->state)->fd = fd < 0 ? -errno : fd;
 	return 0;
-}
-
-static void keep_queue(void *ctx, const struct netdev_queue *queue)
-{
-	struct network_state *state = ((struct meter *)ctx)->state;
-
-	if (array_reserve(state->queues, state->capacity, state->nr_queues + 1))
-		meter_fail(ctx, -ENOMEM);
-	else
-		state->queues[state->nr_queues++] = *queue;
 }
 
 static const struct netdev_queue *find_queue(const struct network_state *state, int index)
@@ -116,7 +207,7 @@ static struct netdev_link link_of(struct meter *meter, const char *name)
 	double *kept;
 
 	snprintf(key, sizeof(key), "link:%s", name);
-	kept = history_values(&meter->history, key, NR_KEPT);
+	kept = history_values(meter, key, NR_KEPT);
 	if (kept && !meter->rescan && !isnan(kept[INDEX]))
 		return (struct netdev_link){ (int)kept[INDEX], kept[SPEED], kept[HALF_DUPLEX] > 0 };
 	link = netdev_link(((struct network_state *)meter->state)->fd, name);
@@ -160,7 +251,7 @@ static void network_sample(struct meter *meter)
 	int err;
 
 	state->nr_queues = 0;
-	err = state->fd < 0 ? state->fd : netdev_queues(state->fd, keep_queue, meter);
+	err = state->fd < 0 ? state->fd : read_queues(meter);
 	if (err)
 		meter_absent(meter, "queues", "netlink", -err);
 	while (text && *text) {

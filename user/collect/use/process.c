@@ -25,6 +25,13 @@ enum stat_field {
 	NR_STAT_FIELDS,
 };
 
+enum statm_field {
+	STATM_RESIDENT = 1,
+	STATM_SHARED,
+	STATM_DATA = 5,
+	NR_STATM_FIELDS,
+};
+
 int process_init(struct process *process, pid_t pid)
 {
 	*process = (struct process){
@@ -59,34 +66,47 @@ static void read_io(struct process *process, struct pseudofs *fs)
 	process->counters[PROCESS_WRITE_BYTES] = pseudofs_field(io, "write_bytes");
 }
 
-/* Once the main thread has exited, only the others' files show the memory. Returns 0 if none do. */
-static double pages_of_other_threads(const struct process *process, struct pseudofs *fs)
+/* Once the main thread has exited, only the others' files show the memory. */
+static void read_statm_of_threads(const struct process *process, struct pseudofs *fs, double *pages)
 {
-	double pages[2] = {}; /* mapped, resident */
 	char path[32];
 	DIR *threads;
 
 	snprintf(path, sizeof(path), "/proc/%d/task", process->pid);
 	threads = opendir(path);
 	if (!threads)
-		return 0;
-	for (const struct dirent *entry; !(pages[1] > 0) && (entry = readdir(threads));)
+		return;
+	for (const struct dirent *entry;
+	     !(pages[STATM_RESIDENT] > 0) && (entry = readdir(threads));)
 		pseudofs_parse(pseudofs_text_once(fs, "%s/%s/statm", path, entry->d_name) ?: "",
-			       pages, ARRAY_SIZE(pages));
+			       pages, NR_STATM_FIELDS);
 	closedir(threads);
-	return pages[1];
 }
 
 /* A process that has exited keeps its last size, whether or not it has been reaped. */
-static void set_rss(struct process *process, struct pseudofs *fs, const double *stat)
+static void read_memory(struct process *process, struct pseudofs *fs, const double *stat)
 {
-	bool has_memory = stat[STAT_VSIZE] != 0;
-	double pages = stat[STAT_RSS];
+	double *counters = process->counters, pages[NR_STATM_FIELDS] = {};
+	double resident = stat[STAT_RSS], page = getpagesize();
 
-	if (!has_memory && process->threads > 1)
-		pages = pages_of_other_threads(process, fs);
-	if (has_memory || pages > 0)
-		process->counters[PROCESS_RSS_BYTES] = pages * getpagesize();
+	if (stat[STAT_VSIZE] != 0) {
+		/* Most processes keep their size, and are spared a second file. */
+		if (resident * page == counters[PROCESS_RSS_BYTES])
+			return;
+		pseudofs_parse(pseudofs_text_once(fs, "/proc/%d/statm", process->pid) ?: "", pages,
+			       NR_STATM_FIELDS);
+	} else {
+		if (process->threads > 1)
+			read_statm_of_threads(process, fs, pages);
+		resident = pages[STATM_RESIDENT];
+		if (!(resident > 0))
+			return;
+	}
+	counters[PROCESS_RSS_BYTES] = resident * page;
+	if (pages[STATM_RESIDENT] == 0)
+		return;
+	counters[PROCESS_ANON_BYTES] = (pages[STATM_RESIDENT] - pages[STATM_SHARED]) * page;
+	counters[PROCESS_DATA_BYTES] = pages[STATM_DATA] * page;
 }
 
 void process_read(struct process *process, struct pseudofs *fs)
@@ -112,7 +132,7 @@ void process_read(struct process *process, struct pseudofs *fs)
 	process->counters[PROCESS_USER_TICKS] = fields[STAT_USER];
 	process->counters[PROCESS_SYSTEM_TICKS] = fields[STAT_SYSTEM];
 	process->counters[PROCESS_MAJOR_FAULTS] = fields[STAT_MAJOR_FAULTS];
-	set_rss(process, fs, fields);
+	read_memory(process, fs, fields);
 	process->fds_stale = true;
 	read_io(process, fs);
 }

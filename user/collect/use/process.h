@@ -11,6 +11,8 @@ enum process_counter {
 	PROCESS_SYSTEM_TICKS,
 	PROCESS_MAJOR_FAULTS,
 	PROCESS_RSS_BYTES,
+	PROCESS_ANON_BYTES, /* resident, and neither a file's nor shared */
+	PROCESS_DATA_BYTES, /* mapped private and writable, whether resident or not */
 	PROCESS_READ_BYTES,
 	PROCESS_WRITE_BYTES,
 	NR_PROCESS_COUNTERS,

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "collect/use/census.h"
+#include "collect/use/process_list.h"
 #include "sys/sysfs.h"
 
 #define SCREEN_PROCESSES 4
@@ -21,6 +21,9 @@ static const struct column columns[] = {
 	LAST_INT("threads", NULL, UNIT_COUNT),
 	LAST_INT("rss_bytes", "RSS", UNIT_BYTES),
 	{ "rss_growth_bytes", "GROWTH", TYPE_INT, UNIT_BYTES, .merge = MERGE_SUM },
+	{ "anon_growth_bytes", NULL, TYPE_INT, UNIT_BYTES, .merge = MERGE_SUM },
+	{ "data_growth_bytes", NULL, TYPE_INT, UNIT_BYTES, .merge = MERGE_SUM },
+	LAST_INT("age_ns", NULL, UNIT_NS),
 	SUM("major_faults", NULL),
 	BYTE_RATE("read", "READ"),
 	BYTE_RATE("write", "WRITE"),
@@ -38,7 +41,7 @@ enum measure {
 };
 
 struct processes_state {
-	struct census census;
+	struct process_list known;
 	double seconds; /* of this interval */
 	bool proc_is_ours;
 };
@@ -100,6 +103,9 @@ static void add_process(struct meter *meter, const struct process *process)
 		cell_whole(process->threads),
 		cell_whole(process->counters[PROCESS_RSS_BYTES]),
 		cell_whole(growth(process, PROCESS_RSS_BYTES)),
+		cell_whole(growth(process, PROCESS_ANON_BYTES)),
+		cell_whole(growth(process, PROCESS_DATA_BYTES)),
+		cell_whole(process_age(process) * NSEC_PER_SEC),
 		cell_whole(growth(process, PROCESS_MAJOR_FAULTS)),
 		cell_real(growth(process, PROCESS_READ_BYTES) / seconds),
 		cell_real(growth(process, PROCESS_WRITE_BYTES) / seconds),
@@ -164,8 +170,8 @@ static void report_fds(struct meter *meter, const struct process *process)
 static void processes_report(struct meter *meter)
 {
 	struct processes_state *state = meter->state;
-	struct census *census = &state->census;
-	size_t top = MIN(meter->panel->top, census->nr);
+	struct process_list *known = &state->known;
+	size_t top = MIN(meter->panel->top, known->nr);
 	struct process **leaders = calloc(NR_MEASURES * top + 1, sizeof(void *));
 	struct ranking rankings[NR_MEASURES];
 
@@ -175,17 +181,17 @@ static void processes_report(struct meter *meter)
 	}
 	for (int measure = 0; measure < NR_MEASURES; measure++)
 		rankings[measure] = (struct ranking){ .leaders = leaders + measure * top };
-	for (size_t i = 0; i < census->nr; i++) {
-		for (int measure = 0; census->processes[i].is_target && measure < NR_MEASURES;
+	for (size_t i = 0; i < known->nr; i++) {
+		for (int measure = 0; known->processes[i].is_target && measure < NR_MEASURES;
 		     measure++)
-			rank(&rankings[measure], top, &census->processes[i], measure);
+			rank(&rankings[measure], top, &known->processes[i], measure);
 	}
 	add_leaders(meter, rankings, top);
 	order_rows(meter->tables[0]);
 	if (rankings[BY_FDS].nr)
 		report_fds(meter, rankings[BY_FDS].leaders[0]);
 	free(leaders);
-	census_begin_interval(census, meter->sampled_ns);
+	process_list_begin_interval(known, meter->sampled_ns);
 	state->seconds = 0;
 }
 
@@ -203,16 +209,16 @@ static void processes_sample(struct meter *meter)
 		meter_absent(meter, "processes", "/proc/self", ESRCH);
 		return;
 	}
-	census_take(&state->census, meter);
+	process_list_refresh(&state->known, meter);
 	if (meter_is_baseline(meter))
-		census_begin_interval(&state->census, meter->sampled_ns);
+		process_list_begin_interval(&state->known, meter->sampled_ns);
 	else
 		state->seconds += meter->seconds;
 }
 
 static void processes_close(struct meter *meter)
 {
-	census_clear(&((struct processes_state *)meter->state)->census);
+	free(((struct processes_state *)meter->state)->known.processes);
 }
 
 const struct resource processes_resource = {

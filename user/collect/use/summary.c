@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
-#include "collect/use/summary.h"
-
+/* The tables that all meters report to, and which of their rows make the one screen. */
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
+
+#include "collect/use/meter.h"
 
 /* With the CPU line and the processes, these fill 24 lines. */
 #define SCREEN_RESOURCES 10
@@ -101,7 +101,7 @@ static int by_kind(const void *left, const void *right)
 		       ?: strverscmp(a->row[SUMMARY_NAME].text, b->row[SUMMARY_NAME].text);
 }
 
-/* Kinds take turns, so that twenty busy disks do not crowd out one full filesystem. */
+/* Kinds take turns, so that twenty busy disks do not push out one full filesystem. */
 static int by_claim(const void *left, const void *right)
 {
 	const struct candidate *a = left, *b = right;

@@ -50,29 +50,16 @@ static const char *const kernel_names[] = {
 	[LISTEN_OVERFLOWS] = "ListenOverflows",
 };
 
-/* A line of names is followed by a line of values, and both begin with @prefix. */
+/* Reads the counters from @first up to @end. */
 static void read_counters(struct meter *meter, const char *path, const char *prefix,
-			  double *counters)
+			  double *counters, int first, int end)
 {
-	char *text = meter_read(meter, "TCP", path), *names, *values;
+	const char *text = meter_read(meter, "TCP", path);
 
-	if (!text)
-		return;
-	text = strstr(text, prefix);
-	names = strsep(&text, "\n");
-	values = strsep(&text, "\n");
-	if (!values || strncmp(values, prefix, strlen(prefix)) != 0) {
+	for (int i = first; i < end; i++)
+		counters[i] = pseudofs_column(text, prefix, kernel_names[i]);
+	if (text && isnan(counters[end - 1]))
 		meter_absent(meter, "TCP", path, EBADMSG);
-		return;
-	}
-	while (names && values) {
-		const char *name = strsep(&names, " "), *value = strsep(&values, " ");
-
-		for (int i = 0; i < NR_COUNTERS; i++) {
-			if (!strcmp(name, kernel_names[i]))
-				pseudofs_parse(value, &counters[i], 1);
-		}
-	}
 }
 
 static void tcp_sample(struct meter *meter)
@@ -80,10 +67,9 @@ static void tcp_sample(struct meter *meter)
 	struct cell row[NR_COUNTERS];
 	double counters[NR_COUNTERS];
 
-	for (int i = 0; i < NR_COUNTERS; i++)
-		counters[i] = NAN;
-	read_counters(meter, "/proc/net/snmp", "Tcp: ", counters);
-	read_counters(meter, "/proc/net/netstat", "TcpExt: ", counters);
+	read_counters(meter, "/proc/net/snmp", "Tcp: ", counters, SENT, SYN_RETRANSMITS);
+	read_counters(meter, "/proc/net/netstat", "TcpExt: ", counters, SYN_RETRANSMITS,
+		      NR_COUNTERS);
 	meter_deltas(meter, "tcp", counters, NR_COUNTERS);
 	for (int i = 0; i < NR_COUNTERS; i++)
 		row[i] = cell_whole(counters[i]);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "collect/use/summary.h"
+#include "collect/use/meter.h"
 
 #define SAMPLE_PERIOD_NS NSEC_PER_SEC
 #define RESCAN_PERIOD_NS (30 * NSEC_PER_SEC)
@@ -85,7 +85,7 @@ static void sample_meter(struct meter *meter, const struct use *use, bool baseli
 	meter->rescan = meter->rescanned_ns != use->rescanned_ns;
 	meter->rescanned_ns = use->rescanned_ns;
 	meter->resource->sample(meter);
-	history_sweep(&meter->history);
+	history_sweep(meter);
 	meter->nr_samples += !baseline;
 	meter->cost_ns[1] = meter->cost_ns[0];
 	meter->cost_ns[0] = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu;
@@ -156,7 +156,7 @@ static void use_close(void *state)
 	for_each_meter(meter, use) {
 		if (meter->resource && meter->resource->close)
 			meter->resource->close(meter);
-		history_clear(&meter->history);
+		history_clear(meter);
 		free(meter->state);
 	}
 	pseudofs_free(use->panel.fs);
@@ -171,6 +171,67 @@ static const struct option_def options[] = {
 	{},
 };
 
+static const struct card cards[] = {
+	{ "grid", "resources", "errors", .title = "Errors" },
+	{ "resources", "resources", "resources", "Utilisation, saturation and errors", .id = "use",
+	  .first_rows = 8 },
+	{ "chart", "cpu", "cpu", "CPU time", "user system softirq irq steal iowait",
+	  .stacked = true, .top = 1 },
+	{ "heat", "cpu", "cpus", "Utilisation of each CPU", "utilization", .id = "cores",
+	  .top = 1 },
+	{ "chart", "cpu", "processes", "Processes, as a share of one CPU", "cpu", .unit = "ratio" },
+	{ "chart", "cpu", "cpu", "Number of threads", .columns = "runnable blocked" },
+	{ "chart", "cpu", "pressure", "Time stalled (pressure)", .columns = "some" },
+	{ "chart", "cpu", "cpu", "Context switches and forks",
+	  .columns = "switches_per_second forks_per_second" },
+	{ "chart", "cpu", "cgroup_cpu", "CPUs used by the cgroup", "used_cpus quota_cpus",
+	  .id = "quota" },
+	{ "chart", "cpu", "sockets", "Frequency", "frequency_hz", .id = "frequency",
+	  .sparse = true },
+	{ "heat", "cpu", "cpus", "Frequency of each CPU", "frequency_hz", .id = "core-frequency",
+	  .sparse = true, .from_least = true },
+	{ "chart", "cpu", "power", "Power", "power_watts", .id = "power", .sparse = true },
+	{ "chart", "cpu", "temperatures", "Temperature", "temperature_celsius", .id = "temperature",
+	  .sparse = true },
+	{ "chart", "memory", "memory", "Memory",
+	  .columns = "total_bytes available_bytes cached_bytes dirty_bytes" },
+	{ "chart", "memory", "processes", "Resident memory of processes", "rss_bytes",
+	  .id = "resident" },
+	{ "chart", "memory", "cgroup_memory", "Memory of the cgroup",
+	  .columns = "working_set_bytes limit_bytes" },
+	{ "chart", "memory", "paging", "Swapping",
+	  "swap_in_bytes_per_second swap_out_bytes_per_second", .unless_zero = true },
+	{ "chart", "memory", "paging", "Pages faulted and reclaimed",
+	  "major_faults_per_second refaults_per_second scanned_per_second", .unless_zero = true },
+	{ "chart", "memory", "nodes", "NUMA nodes: memory used", "utilization", .top = 1,
+	  .min_series = 2 },
+	{ "chart", "memory", "nodes", "NUMA nodes: remote allocations", "remote_share",
+	  .id = "numa", .unless_zero = true },
+	{ "chart", "disks", "disks", "Disk utilisation", "utilization", .top = 1,
+	  .unless_zero = true },
+	{ "chart", "disks", "disks", "Disk throughput",
+	  "read_bytes_per_second write_bytes_per_second", .unless_zero = true },
+	{ "chart", "disks", "disks", "Disk requests", "reads_per_second writes_per_second",
+	  .unless_zero = true },
+	{ "chart", "disks", "disks", "Mean wait for a request", "wait_ns", .unless_zero = true },
+	{ "grid", "disks", "filesystems", "Filesystems", .id = "filesystems", .order = 2,
+	  .sort_by = "space_used", .first_rows = 4 },
+	{ "chart", "network", "interfaces", "Network throughput",
+	  "rx_bytes_per_second tx_bytes_per_second", .unless_zero = true, .sparse = true },
+	{ "chart", "network", "interfaces", "Packets",
+	  "rx_packets_per_second tx_packets_per_second", .unless_zero = true, .sparse = true },
+	{ "chart", "network", "interfaces", "Packets dropped", "drops", .unless_zero = true,
+	  .sparse = true },
+	{ "chart", "network", "tcp", "TCP trouble",
+	  "retransmits syn_retransmits timeouts listen_drops", .unless_zero = true },
+	{ "chart", "interrupts", "interrupts", "Interrupts by source", "interrupts",
+	  .label = "name", .sparse = true },
+	{ "heat", "interrupts", "cpus", "Interrupts on each CPU", "interrupts_per_second",
+	  .sparse = true },
+	{ "grid", "trust", "absent", .title = "What this machine cannot measure" },
+	{},
+};
+
 const struct collector use_collector = {
 	.name = "use",
 	.summary = "Utilisation, saturation and errors of every resource",
@@ -181,6 +242,7 @@ const struct collector use_collector = {
 		    "  asp-use -o use.json -- make",
 	.subject = "resource use",
 	.flags = TAKES_TARGET | TAKES_INTERVAL,
+	.layout = { "resources", cards },
 	.options = options,
 	.default_duration_ns = 2 * NSEC_PER_SEC,
 	.state_size = sizeof(struct use),

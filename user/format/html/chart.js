@@ -7,14 +7,16 @@ const PALETTE = ['#3b82f6', '#f59e0b', '#10b981', '#ef4444', '#8b5cf6', '#06b6d4
 const AXIS_COLOR = 'rgba(128, 136, 150, 0.45)';
 
 /** @typedef {{label: string, values: (number|null)[], color?: string}} Series a value per span */
+/** @typedef {{graph: any, x: number, y: number, nth: number, value: number}} PlotPoint in pixels, and as data */
 
 /**
  * A plot on the shared time axis.
  * @param {Timeline} timeline @param {Span[]} spans @param {Series[]} series
  * @param {(shown: Span) => object} options for dygraphs
- * @param {(nth: number, y: number) => Node[]} describe a point, for the tooltip
+ * @param {(point: PlotPoint) => Node[]} describe for the tooltip
+ * @param {(point: PlotPoint) => void} [onclick]
  */
-function timePlot(timeline, spans, series, options, describe) {
+function timePlot(timeline, spans, series, options, describe, onclick) {
 	const surface = el('div.surface');
 	const plot = el('div.plot', surface);
 	const point = (x, nth) => [x, ...series.map(({ values }) => values[nth])];
@@ -25,7 +27,15 @@ function timePlot(timeline, spans, series, options, describe) {
 		dateWindow: [timeline.shown.from, timeline.shown.to],
 		...options(timeline.shown),
 	});
-	let graph = null;
+	let graph = null, pressedAt = NaN;
+	const pointAt = ({ clientX, clientY }) => {
+		const { left, top } = plot.getBoundingClientRect();
+		const [x, y] = [clientX - left, clientY - top];
+		const [time, value] = graph.toDataCoords(x, y);
+		const nth = spans.findIndex(({ from, to }) => time >= from && time < to);
+
+		return nth < 0 || time < timeline.shown.from ? null : { graph, x, y, nth, value };
+	};
 	const draw = () => {
 		graph = new Dygraph(surface, steps(), {
 			labels: ['time', ...series.map((_, nth) => `series ${nth}`)],
@@ -45,13 +55,14 @@ function timePlot(timeline, spans, series, options, describe) {
 	timeline.follow(() => graph && plot.isConnected && graph.updateOptions(current()));
 	timeline.selectByDragging(plot, x => graph.toDataXCoord(x));
 	addTooltip(plot, event => {
-		const { left, top } = plot.getBoundingClientRect();
-		const [time, y] = graph.toDataCoords(event.clientX - left, event.clientY - top);
-		const nth = spans.findIndex(({ from, to }) => time >= from && time < to);
+		const at = pointAt(event);
 
-		return nth < 0 || time < timeline.shown.from ? null :
-			[el('div.muted', timeline.describe(spans[nth])), ...describe(nth, y)];
+		return at && [el('div.muted', timeline.describe(spans[at.nth])), ...describe(at)];
 	});
+	plot.addEventListener('pointerdown', ({ clientX }) => pressedAt = clientX);
+	/* The end of a drag is a click too. */
+	plot.onclick = event => onclick && Math.abs(event.clientX - pressedAt) <= 3 && pointAt(event) &&
+		onclick(pointAt(event));
 	return plot;
 }
 
@@ -90,7 +101,7 @@ function lineChart(timeline, spans, series, { unit, stacked, top }) {
 			strokeWidth: stacked ? 0.5 : 1.5,
 		};
 	};
-	const describe = nth => colored.map(({ label, values, color }) =>
+	const describe = ({ nth }) => colored.map(({ label, values, color }) =>
 		tooltipLine(label, quantity(values[nth], unit), color));
 
 	/* dygraphs stacks its last series lowest. */
@@ -158,16 +169,24 @@ function chartedUnit(column) {
 function chartView({ timeline }, table, panel, wanted = undefined) {
 	const all = (timeline.hasSteps ? seriesOf(table, panel, wanted) : [])
 		.filter(({ total }) => total || !panel.unlessZero);
-	const largest = [...all].sort((a, b) => b.total - a.total).slice(0, PALETTE.length);
 
 	if (all.length < (panel.minSeries || 1))
 		return [];
 	const column = table.columns.find(({ name }) => panel.columns.includes(name));
-	const box = card(panel.title, all.length > largest.length &&
-		el('span.muted', `the largest ${largest.length} of ${all.length}`));
+	const note = el('span.muted');
+	const box = card(panel.title, note);
+	const head = box.firstElementChild;
 
-	box.append(...lineChart(timeline, table.intervals, all.filter(one => largest.includes(one)),
-		{ unit: chartedUnit(column), ...panel }));
+	head.append(followFilter(table, panel.id, only => {
+		const series = only ? seriesOf(table, panel, row => only(row) && (!wanted || wanted(row))) : all;
+		const largest = [...series].sort((a, b) => b.total - a.total).slice(0, PALETTE.length);
+
+		note.textContent = series.length > largest.length ?
+			`the largest ${largest.length} of ${series.length}` : '';
+		box.replaceChildren(head, ...!series.length ? [el('p.muted', 'Not measured.')] :
+			lineChart(timeline, table.intervals, series.filter(one => largest.includes(one)),
+				{ unit: chartedUnit(column), ...panel }));
+	}));
 	return [box];
 }
 

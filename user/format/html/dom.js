@@ -29,11 +29,6 @@ function button(label, onclick) {
 	return Object.assign(el('button', label), { onclick });
 }
 
-/** @param {string} id @param {string} label */
-function link(id, label) {
-	return Object.assign(el('a', label), { href: `#${id}` });
-}
-
 /**
  * A menu, or nothing if there is no choice.
  * @param {(index: number) => void} onchoice
@@ -84,7 +79,39 @@ function whenNeeded(element, draw) {
 	addEventListener('beforeprint', once);
 }
 
+/**
+ * Calls `fill` now, or if that `isSlow`, when it is needed. Until then the card has a usual height, so that
+ * not all of them come near the window at once.
+ * @param {HTMLElement} box @param {boolean} isSlow @param {() => void} fill
+ */
+function fillCard(box, isSlow, fill) {
+	if (!isSlow)
+		return fill();
+	box.classList.add('unfilled');
+	whenNeeded(box, () => {
+		fill();
+		box.classList.remove('unfilled');
+	});
+}
+
 const tooltip = el('div.tooltip');
+
+/**
+ * Beside a point of the window, and never past its edges.
+ * @param {(Node|string)[]} content
+ */
+function showTooltip(content, x, y) {
+	const { clientWidth, clientHeight } = document.documentElement;
+	const beside = (at, size, room) => `${Math.max(4, at + size + 18 < room ? at + 14 : at - size - 14)}px`;
+
+	tooltip.replaceChildren(...content);
+	/* Where it was last, the window's edge may be narrowing it. */
+	document.body.append(styled(tooltip, { left: '0', top: '0' }));
+	styled(tooltip, {
+		left: beside(x, tooltip.offsetWidth, clientWidth),
+		top: beside(y, tooltip.offsetHeight, clientHeight),
+	});
+}
 
 /**
  * @param {HTMLElement} element
@@ -95,18 +122,34 @@ function addTooltip(element, describe) {
 	element.onmousemove = event => {
 		const content = describe(event);
 
-		if (!content) {
+		if (content)
+			showTooltip(content, event.clientX, event.clientY);
+		else
 			tooltip.remove();
-			return;
-		}
-		tooltip.replaceChildren(...content);
-		document.body.append(tooltip);
-		const beside = (at, size, room) =>
-			`${Math.max(0, at + size + 32 < room ? at + 14 : at - size - 14)}px`;
-
-		tooltip.style.left = beside(event.clientX, tooltip.offsetWidth, innerWidth);
-		tooltip.style.top = beside(event.clientY, tooltip.offsetHeight, innerHeight);
 	};
+}
+
+/* A finger never leaves what it has tapped, so no other event would end the tooltip. */
+addEventListener('scroll', () => tooltip.remove(), { capture: true, passive: true });
+addEventListener('keydown', ({ key }) => key === 'Escape' && tooltip.remove());
+
+/**
+ * Replaces what `element` holds. The keyboard stays on the control with the same `dataset.key`, and a
+ * table stays scrolled.
+ * @param {HTMLElement} element @param {...Node} children
+ */
+function redraw(element, ...children) {
+	const focused = /** @type {HTMLElement} */ (document.activeElement);
+	const key = element.contains(focused) && focused.dataset.key;
+	const left = element.querySelector('.scroll')?.scrollLeft;
+
+	tooltip.remove();
+	element.replaceChildren(...children);
+	if (left)
+		element.querySelector('.scroll')?.scrollTo(left, 0);
+	if (key)
+		[...element.querySelectorAll('button')].find(({ dataset }) =>
+			dataset.key === key)?.focus({ preventScroll: true });
 }
 
 function tooltipLine(label, value, color) {

@@ -1,160 +1,91 @@
 // SPDX-License-Identifier: MIT
-// Draws any table, from nothing but the description of its columns.
+// Draws a table's rows for the selected time, and sorts them.
 'use strict';
 
 const FIRST_ROWS = 12;
 const MORE_ROWS = 200;
-const DEFAULT_STATS = 0b1101001; /* count, p50, p99 and max */
+const [SHORT_CELL, LONG_CELL] = [24, 40]; /* characters */
+const collator = new Intl.Collator('en', { numeric: true });
 
-/**
- * @typedef {{title: string, numeric?: boolean, value?: (row: any[]) => any,
- *            draw: (row: any[]) => Node|string}} Field what a grid shows in one column
- */
+/** @typedef {{key: string, falls: boolean}} Order in the address, "ID.sort=KEY", or "-KEY" if it falls */
 
-/** Neighbouring columns may share the one before them that names each row's unit. */
-function unitOf(table, row, col) {
-	if (!table.columns[col].unit_before)
-		return table.columns[col].unit;
-	while (table.columns[col].unit_before)
-		col--;
-	return row[col];
+/** @param {Field} field */
+function drawField(field, row) {
+	const cell = el(field.numeric ? 'td.number' : 'td', field.draw(row));
+
+	cell.dataset.title = field.title;
+	cell.classList.toggle('short', cell.textContent.length <= SHORT_CELL);
+	cell.classList.toggle('long', cell.textContent.length > LONG_CELL);
+	cell.classList.toggle('blank', ['', '–'].includes(cell.textContent) && !cell.querySelector('.parts'));
+	return cell;
 }
 
-function meter(share, text) {
-	const fill = styled(el('i'), { width: percentOf(Math.min(1, Math.max(0, share))) });
+/** @param {Field} field @param {Order} [order] @param {(order: Order) => void} [onsort] */
+function drawFieldTitle(field, order, onsort) {
+	const heading = el(field.numeric ? 'th.number' : 'th', field.title);
+	const isSorted = order?.key === field.key;
 
-	return el('span.meter', el('span', text), el('span.bar', fill));
+	if (!onsort || !field.value || !field.title)
+		return heading;
+	const sort = button(field.title, () =>
+		onsort({ key: field.key, falls: isSorted ? !order.falls : !!field.numeric }));
+
+	sort.dataset.key = `sort ${field.key}`;
+	heading.replaceChildren(sort);
+	if (isSorted)
+		heading.setAttribute('aria-sort', order.falls ? 'descending' : 'ascending');
+	return heading;
 }
 
-/**
- * Leaf first, as a debugger prints it.
- * @param {Frame[]} frames
- */
-function stackText(frames) {
-	return frames.map(frame => frame.name).reverse().join(' ← ');
+/** @param {Field[]} fields @param {Order} [order] @param {(order: Order) => void} [onsort] */
+function drawGrid(fields, rows, order, onsort) {
+	return el('div.scroll', el('table',
+		el('thead', el('tr', ...fields.map(field => drawFieldTitle(field, order, onsort)))),
+		el('tbody', ...rows.map(row => el('tr', ...fields.map(field => drawField(field, row)))))));
 }
 
-/** @param {Run} run @param {Table} table @returns {Node|string} */
-function drawCell(run, table, row, col) {
-	const column = table.columns[col];
-	const value = row[col];
-	const unit = unitOf(table, row, col);
+/** The sum of `rows`, with nothing in the columns that do not add up. @param {Table} table */
+function totalOf(table, rows) {
+	/* A function's total is part of its caller's too. */
+	const overlaps = name => table.table === 'functions' && name.startsWith('total');
+	const addsUp = ({ name, merge, type }) => merge === 'sum' && ['int', 'real'].includes(type) && !overlaps(name);
 
-	if (value === null && column.name === 'change' && row[columnOf(table, 'before')] === 0)
-		return el('b.rise', 'new');
-	if (column.name === 'pid' && row[columnOf(table, 'crowd')])
-		return el('span.muted', 'crowd');
-	if (value === null)
-		return el('span.muted', column.title !== '' && '–');
-	switch (column.type) {
-	case 'text':
-		return !column.level_before ? value : styled(el(row[col - 1] > 1 ? 'span' : 'b', value),
-			{ paddingLeft: `${1.4 * (row[col - 1] - 1)}em` });
-	case 'bool':
-		return value ? 'yes' : 'no';
-	case 'time':
-		return utc(value).slice(11);
-	case 'counts':
-		return [...value].map(([name, count]) => `${name} ${quantity(count, 'count')}`).join(', ');
-	case 'stack':
-		return stackText(run.stacks[value]);
-	}
-	if (column.name === 'change')
-		return el(value > 0 ? 'b.rise' : 'b.fall', signed(value));
-	if (unit === 'ratio' && !column.unit_before)
-		return meter(value, quantity(value, unit));
-	if (column.name === 'errors' && value)
-		return el('b.bad', quantity(value, 'count'));
-	return column.type === 'int' && !unit ? String(value) : quantity(value, unit);
+	return table.columns.map((column, col) => addsUp(column) && rows.some(row => row[col] !== null) ?
+		rows.reduce((sum, row) => sum + row[col], 0) : null);
 }
 
-/** @param {Column} column @returns {Field[]} */
-function histFields(column, col) {
-	return HIST_STATS.filter((_, bit) => (column.stats || DEFAULT_STATS) & 1 << bit)
-		.map(([name, stat]) => {
-			const value = row => row[col] && stat(row[col]);
+/** @param {Table} table @param {Field[]} fields */
+function drawTotal(table, fields, total) {
+	const isSummed = field => !field.key || Number.isFinite(total[columnOf(table, field.key)]);
 
-			return {
-				title: `${plainName(column.name)} ${name}`,
-				numeric: true,
-				value,
-				draw: row => quantity(value(row), name === 'count' ? 'count' : column.unit),
-			};
-		});
+	return el('tfoot', el('tr', ...fields.map((field, nth) => drawField(
+		isSummed(field) ? field : { title: '', draw: () => nth ? '' : 'Total' }, total))));
 }
 
 /**
- * The columns with a glyph are the parts of a row's whole.
- * @param {Table} table
- */
-function partsOf(table) {
-	return indexesOf(table.columns, column => column.glyph).map((col, nth) => {
-		const label = plainName(table.columns[col].name);
-
-		return { col, label, color: PART_COLORS.get(label) || PALETTE[nth % PALETTE.length] };
-	});
-}
-
-function wholeOf(parts, row) {
-	return parts.reduce((sum, { col }) => sum + row[col], 0);
-}
-
-/** @param {Table} table @returns {Field} */
-function barField(table, parts) {
-	const draw = row => {
-		const used = parts.filter(({ col }) => row[col] > 0);
-		const share = col => row[col] / wholeOf(parts, row);
-		const bar = el('div.parts', ...used.map(({ col, color }) =>
-			styled(el('i'), { width: percentOf(share(col)), background: color })));
-
-		addTooltip(bar, () => used.map(({ col, label, color }) => tooltipLine(label,
-			`${quantity(row[col], table.columns[col].unit)} · ${quantity(share(col), 'ratio')}`, color)));
-		return bar;
-	};
-
-	return { title: '', draw };
-}
-
-/** @param {Run} run @param {Table} table @param {boolean} all also those that text leaves out */
-function fieldsOf(run, table, rows, all) {
-	const parts = partsOf(table);
-	const fields = table.columns.flatMap((column, col) => {
-		if (!all && (column.title === undefined || rows.every(row => row[col] === null)))
-			return [];
-		if (column.type === 'hist')
-			return histFields(column, col);
-		const share = column.percent && parts.length && !all;
-		const value = row => share && row[col] !== null ? row[col] / wholeOf(parts, row) :
-			magnitude(row[col]);
-
-		return [{
-			title: column.title === '' ? '' : column.title && !all ? column.title : plainName(column.name),
-			numeric: ['int', 'real'].includes(column.type),
-			value,
-			draw: row => share ? quantity(value(row), 'ratio') : drawCell(run, table, row, col),
-		}];
-	});
-
-	return parts.length ? [...fields, barField(table, parts)] : fields;
-}
-
-/** @param {Field[]} fields @param {(field: Field) => void} [onsort] */
-function drawGrid(fields, rows, onsort) {
-	const cell = (tag, field, content) => el(field.numeric ? `${tag}.number` : tag, content);
-	const heading = field => cell('th', field, onsort && field.value && field.title ?
-		button(field.title, () => onsort(field)) : field.title);
-
-	return el('div.scroll', el('table', el('thead', el('tr', ...fields.map(heading))),
-		el('tbody', ...rows.map(row => el('tr', ...fields.map(field => cell('td', field, field.draw(row))))))));
-}
-
-/**
- * Numbers fall and names rise.
+ * Empty cells come last, whichever way the rest go.
  * @param {Field} field
  */
-function sortedBy(field, rows) {
-	return [...rows].sort((a, b) => field.numeric ? field.value(b) - field.value(a) :
-		String(field.value(a)).localeCompare(String(field.value(b))));
+function sortedBy(field, rows, falls) {
+	const isEmpty = value => value === null || value === '' || Number.isNaN(value);
+	const rise = (a, b) => typeof a === 'string' ? collator.compare(a, b) : Number(a > b) - Number(a < b);
+
+	return rows.map(row => ({ row, value: field.value(row) }))
+		.sort(({ value: a }, { value: b }) => Number(isEmpty(a)) - Number(isEmpty(b)) ||
+			(isEmpty(a) ? 0 : falls ? rise(b, a) : rise(a, b)))
+		.map(({ row }) => row);
+}
+
+/**
+ * What the reader asked for, or else the table's own. Null if no field has it.
+ * @param {Table} table @param {Panel} panel @param {Field[]} fields @returns {Order|null}
+ */
+function orderOf(table, { id, sortBy, arrange }, fields) {
+	const own = !arrange && table.view !== 'events' && (sortBy || table.columns.find(({ sort }) => sort)?.name);
+
+	return [address.get(`${id}.sort`), `-${own}`]
+		.map(text => ({ key: text.replace(/^-/, ''), falls: text.startsWith('-') }))
+		.find(({ key }) => fields.some(field => field.key === key)) || null;
 }
 
 /**
@@ -172,39 +103,65 @@ function drawLines(run, table, rows) {
 }
 
 /**
- * Fills `body` with the rows of the selected time.
- * @param {Context} context
- * @param {Table} table
+ * Fills `body` with the rows of the selected time, and returns the button of its filter.
+ * @param {Context} context @param {Table} table
+ * @param {Panel} panel It may `arrange` the rows, say which it `mustShow`, change the `fields`, and have a
+ *        `filterOf` of its own.
  */
-function followTable({ run, timeline }, table, body, { firstRows = FIRST_ROWS, sortBy = '' } = {}) {
+function followTable({ run, timeline }, table, body, panel) {
+	const { id, arrange = rows => rows, mustShow = () => false, fields: restyle = fields => fields } = panel;
 	const titled = table.columns.some(column => column.title !== undefined);
 	const hasMore = titled && table.view !== 'lines' &&
 		table.columns.some(column => column.title === undefined);
 	const parts = partsOf(table);
-	let rows, limit = firstRows, all = !titled, order = null;
-	const change = how => argument => {
-		how(argument);
-		draw();
+	let merged = null, wanted = null, limit = panel.firstRows || FIRST_ROWS, all = !titled;
+	const action = (key, label, act) => {
+		const control = button(label, () => {
+			act();
+			draw();
+		});
+
+		control.dataset.key = key;
+		return control;
 	};
+	const sort = ({ key, falls }) => address.set({ [`${id}.sort`]: falls ? `-${key}` : key });
 	const draw = () => {
-		const shown = (order ? sortedBy(order, rows) : rows).slice(0, limit);
-
-		if (!rows.length) {
-			body.replaceChildren(el('p.muted', 'Nothing in this time.'));
+		if (!merged)
 			return;
-		}
-		body.replaceChildren(table.view === 'lines' && !all ? drawLines(run, table, shown) :
-			drawGrid(fieldsOf(run, table, rows, all), shown, change(field => order = field)),
-		el('div.card-foot', parts.length > 0 && legend(parts),
-			rows.length > limit && button(`More rows (${quantity(rows.length, 'count')} in all)`,
-				change(() => limit += MORE_ROWS)),
-			hasMore && button(all ? 'Fewer columns' : 'All columns', change(() => all = !all))));
-	};
+		const rows = arrange(wanted ? merged.filter(wanted) : merged);
+		/* A finding's figures are of all the rows that its link picks. */
+		const total = wanted && totalOf(table, rows);
+		const fields = all ? fieldsOf(run, table, rows, all) : restyle(fieldsOf(run, table, rows, all));
+		const order = orderOf(table, panel, fields);
+		const sorted = order ? sortedBy(fields.find(({ key }) => key === order.key), rows, order.falls) : rows;
+		const shown = sorted.slice(0, Math.max(limit, rows.filter(mustShow).length));
+		const grid = table.view === 'lines' && !all ? drawLines(run, table, rows.slice(0, limit)) :
+			drawGrid(fields, shown, order, sort);
+		const withTotal = ({ col, label, color }) =>
+			({ color, label: `${label} ${quantity(total[col], table.columns[col].unit)}` });
 
-	if (columnOf(table, sortBy) >= 0)
-		order = { title: '', numeric: true, value: row => row[columnOf(table, sortBy)], draw: String };
-	timeline.follow(change(range =>
-		rows = mergeRows(table, table.intervals.length > 1 ? range : ALL_TIME)));
+		if (total?.some(Boolean) && rows.length > 1)
+			grid.querySelector('table')?.append(drawTotal(table, fields, total));
+		redraw(body, ...!rows.length ? [el('p.muted', 'Nothing in this time.')] : [grid,
+			el('div.card-foot', parts.length > 0 &&
+				legend(total ? parts.filter(({ col }) => total[col]).map(withTotal) : parts),
+				rows.length > shown.length &&
+					action('more', `More rows (${quantity(rows.length, 'count')} in all)`,
+						() => limit = shown.length + MORE_ROWS),
+				hasMore && action('columns', all ? 'Fewer columns' : 'All columns',
+					() => all = !all))]);
+	};
+	const filter = followFilter(table, id, test => {
+		wanted = test;
+		draw();
+	}, panel.filterOf);
+
+	address.follow([`${id}.sort`], draw);
+	timeline.follow(range => {
+		merged = mergeRows(table, table.intervals.length > 1 ? range : ALL_TIME);
+		draw();
+	});
+	return filter;
 }
 
 /** @param {Table} table */
@@ -212,18 +169,21 @@ function titleOf(table) {
 	return (table.title || capitalized(plainName(table.table))).replace(/:$/, '');
 }
 
+/** For the keys in the address, of a table that no panel has. @param {Table} table */
+function idOf(table) {
+	return `table-${table.command}-${table.table}`;
+}
+
 /** @param {Context} context @param {Table} table @param {Panel} panel */
 function gridView(context, table, panel) {
 	const box = card(panel.title || titleOf(table));
 	const columns = table.columns.map(column =>
 		column.name === panel.without ? { ...column, title: undefined } : column);
-	const fill = () => followTable(context, { ...table, columns }, box.appendChild(el('div')), panel);
+	const fill = () => box.firstElementChild.append(followTable(context, { ...table, columns },
+		box.appendChild(el('div')), { ...panel, id: panel.id || idOf(table) }));
 
 	box.classList.add('wide');
-	if (panel.large)
-		whenNeeded(box, fill);
-	else
-		fill();
+	fillCard(box, panel.large || isLarge(table), fill);
 	return [box];
 }
 
@@ -235,6 +195,7 @@ function foldedGrid(context, table) {
 	const body = el('div');
 	const details = el('details', el('summary', table.id.replace('.', ': ')), body);
 
-	details.addEventListener('toggle', () => followTable(context, table, body), { once: true });
+	details.addEventListener('toggle', () =>
+		body.before(followTable(context, table, body, { view: gridView, id: idOf(table) })), { once: true });
 	return details;
 }

@@ -6,6 +6,7 @@
 const HEAT = [[59, 130, 246, 20], [59, 130, 246, 150], [168, 85, 247, 220], [239, 68, 68, 245],
 	[251, 146, 60, 255]];
 const HEAT_LEVELS = 64;
+const MARK_SPACING = 10; /* pixels */
 const HEAT_RAMP = Array.from({ length: HEAT_LEVELS + 1 }, (_, level) => {
 	const at = level / HEAT_LEVELS * (HEAT.length - 1);
 	const [low, high] = [HEAT[Math.floor(at)], HEAT[Math.ceil(at)]];
@@ -16,7 +17,9 @@ const HEAT_RAMP = Array.from({ length: HEAT_LEVELS + 1 }, (_, level) => {
 /**
  * @typedef {{rows: number, ticks: {v: number, label: string}[], low: string, high: string,
  *            heat: (nth: number, row: number) => number|null,
- *            describe: (nth: number, row: number) => Node[]}} HeatMap heat runs from 0 to 1
+ *            describe: (nth: number, row: number) => Node[], marks?: HeatMark[]}} HeatMap heat runs from 0 to 1
+ * @typedef {{span: Span, time: number, row: number, label: string, open: () => void}} HeatMark
+ *          something in the map that a click opens; the most important come first
  */
 
 /**
@@ -51,19 +54,64 @@ function paintHeat(context, area, graph, spans, map) {
 	context.drawImage(canvas, area.x, area.y, area.w, area.h);
 }
 
+/** Those that leave each other room, with their places in pixels. @param {HeatMark[]} marks */
+function visibleMarks(graph, marks) {
+	const [from, to] = graph.xAxisRange();
+	const placed = [];
+
+	for (const mark of marks.filter(({ time }) => time >= from && time <= to)) {
+		const [x, y] = graph.toDomCoords(mark.time, mark.row);
+
+		if (!placed.some(other => Math.abs(other.x - x) < MARK_SPACING &&
+			Math.abs(other.y - y) < 2 * MARK_SPACING))
+			placed.push({ ...mark, x, y });
+	}
+	return placed;
+}
+
+/** A dark ring in a light one shows on any colour. */
+function paintMarks(context, marks) {
+	for (const [color, width] of [['#fff', 3.5], ['#1a202c', 1.5]]) {
+		Object.assign(context, { strokeStyle: color, lineWidth: width });
+		for (const { x, y } of marks) {
+			context.beginPath();
+			context.arc(x, y, 3.5, 0, 2 * Math.PI);
+			context.stroke();
+		}
+	}
+}
+
+/** The nearest of those in the interval at `point`, or close by. @param {PlotPoint} point */
+function markAt(marks, spans, { x, y, nth }) {
+	const distance = mark => Math.hypot(mark.x - x, mark.y - y);
+
+	return marks.filter(mark => mark.span.from === spans[nth].from || Math.abs(mark.x - x) < MARK_SPACING)
+		.sort((a, b) => distance(a) - distance(b))[0];
+}
+
 /** @param {Timeline} timeline @param {Span[]} spans @param {HeatMap} map */
 function heatMap(timeline, spans, map) {
 	const nothing = [{ label: '', values: spans.map(() => null), color: AXIS_COLOR }];
+	let marks = [];
 	const options = () => ({
 		...axesOf(map.ticks, [0, map.rows]),
 		drawGrid: false,
-		underlayCallback: (context, area, graph) => paintHeat(context, area, graph, spans, map),
+		underlayCallback: (context, area, graph) => {
+			paintHeat(context, area, graph, spans, map);
+			paintMarks(context, marks = visibleMarks(graph, map.marks || []));
+		},
 	});
-	const describe = (nth, y) => y >= 0 && y < map.rows ? map.describe(nth, Math.floor(y)) : [];
+	const describe = point => {
+		const mark = markAt(marks, spans, point);
+
+		return [...point.value >= 0 && point.value < map.rows ?
+			map.describe(point.nth, Math.floor(point.value)) : [],
+			...mark ? [el('div.muted', `A click opens: ${mark.label}`)] : []];
+	};
 	const stops = HEAT.map(([red, green, blue, alpha]) => `rgba(${[red, green, blue, alpha / 255]})`);
 	const ramp = styled(el('i.ramp'), { background: `linear-gradient(90deg, ${stops})` });
 
-	return [timePlot(timeline, spans, nothing, options, describe),
+	return [timePlot(timeline, spans, nothing, options, describe, point => markAt(marks, spans, point)?.open()),
 		el('div.legend', el('span', map.low, ramp, map.high))];
 }
 

@@ -76,42 +76,53 @@ function latencyCharts(timeline, table, hists, span, unit) {
 		el('div', ...lineChart(timeline, table.intervals, series, { unit }))];
 }
 
-/** @param {Context} context @param {Table} table @param {Panel} panel */
-function latencyView({ timeline }, table, panel) {
-	const cols = indexesOf(table.columns, column => column.type === 'hist');
+/** @param {Context} context @param {Table} table @param {number[]} cols of histograms @param {HTMLElement} box */
+function fillLatency({ timeline }, table, cols, id, box) {
 	const keyOf = keyMaker(indexesOf(table.columns, column => column.merge === 'key'));
 	const owners = mergeRows(table, ALL_TIME).slice(0, MAX_CHOICES);
 	const [charts, selected] = [el('div.side-by-side'), el('div.distribution')];
-	let col = cols[0], owner = null, span;
+	let col, span, only = null, owner = null;
 	const histOf = intervals => intervals.flatMap(({ rows }) => rows)
-		.filter(row => !owner || keyOf(row) === keyOf(owner))
+		.filter(only || (row => !owner || keyOf(row) === keyOf(owner)))
 		.reduce((hist, row) => hist.add(row[col]), new Hist());
 	const drawSelected = () => selected.replaceChildren(...distribution(
 		histOf(intervalsWithin(table, timeline.range)), span, table.columns[col].unit));
-	const drawCharts = () => {
+	const draw = () => {
+		col = cols.find(at => table.columns[at].name === address.get(`${id}.measure`)) ?? cols[0];
+		owner = owners.find(row => rowLabel(table, row) === address.get(`${id}.rows`));
 		const [first, end] = histOf(table.intervals).span;
 
 		span = [first, Math.max(end, first + 2 * HIST_STEPS)];
 		if (timeline.hasSteps)
 			charts.replaceChildren(...latencyCharts(timeline, table,
 				table.intervals.map(interval => histOf([interval])), span, table.columns[col].unit));
-	};
-	const choose = how => nth => {
-		how(nth);
-		drawCharts();
 		drawSelected();
 	};
 
+	const rows = owners.length > 1 && addressMenu('Rows', `${id}.rows`,
+		['', ...owners.map(row => rowLabel(table, row))].map(label => [label, label || 'All']));
+	const filter = followFilter(table, id, test => {
+		only = test;
+		if (rows)
+			rows.hidden = !!only;
+	});
+	const measure = addressMenu('Measure', `${id}.measure`,
+		cols.map(at => [table.columns[at].name, plainName(table.columns[at].name)]));
+
+	address.follow([`${id}.only`, `${id}.rows`, `${id}.measure`], draw);
+	timeline.follow(drawSelected);
+	box.firstElementChild.append(...[measure, rows, filter].filter(Boolean));
+	box.append(charts, selected);
+}
+
+/** @param {Context} context @param {Table} table @param {Panel} panel */
+function latencyView(context, table, panel) {
+	const cols = indexesOf(table.columns, column => column.type === 'hist');
+	const box = card(panel.title || titleOf(table));
+
 	if (!cols.length)
 		return [];
-	const box = card(panel.title || titleOf(table),
-		menu('Measure', cols.map(at => plainName(table.columns[at].name)), choose(nth => col = cols[nth])),
-		owners.length > 1 && menu('Rows', ['All', ...owners.map(row => rowLabel(table, row))],
-			choose(nth => owner = owners[nth - 1])));
-
-	drawCharts();
-	timeline.follow(drawSelected);
 	box.classList.add('wide');
-	box.append(charts, selected);
+	fillCard(box, isLarge(table), () => fillLatency(context, table, cols, panel.id || idOf(table), box));
 	return [box];
 }

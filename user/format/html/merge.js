@@ -94,6 +94,19 @@ function mergerOf(table, col, intervals) {
 }
 
 /**
+ * A share of a group's total is worked out anew.
+ * @param {Table} table
+ */
+function shareOut(table, rows, col) {
+	const [part, group] = [table.columns[col].share_of, table.columns[col].share_within]
+		.map(name => columnOf(table, name));
+	const totals = new Map();
+
+	rows.forEach(row => totals.set(row[group], (totals.get(row[group]) || 0) + row[part]));
+	rows.forEach(row => row[col] = totals.get(row[group]) ? row[part] / totals.get(row[group]) : null);
+}
+
+/**
  * A row per key, largest first; events stay as they came.
  * @param {Table} table
  */
@@ -121,6 +134,7 @@ function mergeRows(table, range) {
 		value !== null && mergers[col].end ? mergers[col].end(value) : value));
 	const sort = table.view === 'events' ? -1 : table.columns.findIndex(column => column.sort);
 
+	indexesOf(table.columns, column => column.share_within).forEach(col => shareOut(table, rows, col));
 	return sort < 0 ? rows : rows.sort((a, b) => magnitude(b[sort]) - magnitude(a[sort]));
 }
 
@@ -129,8 +143,15 @@ function mergeRows(table, range) {
  * @param {Table=} table
  */
 function recordsOf(table, range = ALL_TIME) {
-	return !table ? [] : mergeRows(table, range).map(row =>
-		Object.fromEntries(row.map((value, col) => [table.columns[col].name, value])));
+	return !table ? [] : mergeRows(table, range).map(row => recordOf(table, row));
+}
+
+/** @param {Table} table @returns {any} */
+function recordOf(table, row) {
+	const record = {};
+
+	row.forEach((value, col) => record[table.columns[col].name] = value);
+	return record;
 }
 
 /**
@@ -142,7 +163,7 @@ function rowLabel(table, row, cols = indexesOf(table.columns, column => column.m
 	const others = cols.filter(col => !['comm', 'pid', 'tid', 'crowd'].includes(table.columns[col].name) &&
 		row[col] !== null).map(col =>
 		table.columns[col].type === 'text' ? row[col] : `${table.columns[col].name} ${row[col]}`);
-	const ids = cell('crowd') ? '(crowd)' : [cell('pid'), cell('tid')].filter(id => id !== null).join('/');
+	const ids = cell('crowd') ? '(short-lived)' : [cell('pid'), cell('tid')].filter(id => id !== null).join('/');
 
 	return [row[columnOf(table, 'comm')], ids, ...others].filter(Boolean).join(' ');
 }

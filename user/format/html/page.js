@@ -2,7 +2,12 @@
 // Puts the page together: a section at a time, as layout.js describes it.
 'use strict';
 
-const WHOLE_TABLE_VIEWS = [findingsView, gridView, flameView];
+const WHOLE_TABLE_VIEWS = [findingsView, gridView, flameView, resourcesView, movedFunctionsView, movedMetricsView];
+/** Other views have all that these say. */
+const REPEATED_TABLES = ['run.notes', 'compare.paths', 'triage.services'];
+
+/** By the command of their tables. */
+const OTHER_TOOLS_FILES = new Map([['folded', 'Folded stacks'], ['perf', 'perf script'], ['pprof', 'pprof profile']]);
 
 /** @param {Panel} panel @param {Table} table */
 function isFor(panel, table) {
@@ -11,7 +16,7 @@ function isFor(panel, table) {
 
 /** @param {Run} run @returns {Section[]} */
 function sectionsOf(run) {
-	const placed = [...SECTIONS, TRUST_SECTION].flatMap(section => section.commands || []);
+	const placed = [...SECTIONS, TRUST_SECTION].flatMap(section => section.commands);
 	const others = [...run.lost.keys()].filter(command => !placed.includes(command));
 
 	return [...SECTIONS, ...others.map(command =>
@@ -40,14 +45,14 @@ function drawOtherTables(context, section) {
 	const panels = [...SECTIONS, TRUST_SECTION].flatMap(({ panels: own }) => own);
 	const [cards, folded] = [[], []];
 
-	for (const table of run.tables.filter(t => (section.commands || []).includes(t.command) && hasRows(t))) {
+	for (const table of run.tables.filter(t => section.commands.includes(t.command) && hasRows(t))) {
 		const own = panels.filter(panel => isFor(panel, table));
 		const view = DEFAULT_VIEWS.get(table.view) || gridView;
 		const isOneOfMany = run.lost.size > 1 && section.panels.length && !ANALYSES.includes(table.command);
 		const isDetail = own.length ? timeline.hasSteps || view !== gridView || isOneOfMany :
 			isOneOfMany && view === gridView;
 
-		if (own.some(panel => WHOLE_TABLE_VIEWS.includes(panel.view)) || table.id === 'run.notes')
+		if (own.some(panel => WHOLE_TABLE_VIEWS.includes(panel.view)) || REPEATED_TABLES.includes(table.id))
 			continue;
 		if (isDetail || table.view === 'none' || table.command === 'run')
 			folded.push(foldedGrid(context, table));
@@ -59,18 +64,31 @@ function drawOtherTables(context, section) {
 	return cards;
 }
 
+/** Another tool's file may have several kinds of weight, of which a page has one. @param {Run} run */
+function weightChip(run) {
+	const [sampling] = recordsOf(run.table('perf.sampling'));
+	const weight = run.table('pprof.stacks')?.columns.find(({ sort, name }) => sort && name !== 'after');
+
+	return sampling ? `event: ${sampling.event}` :
+		weight && `sample type: ${weight.name.replace(/_(ns|bytes)$/, '')}`;
+}
+
 /** @param {Context} context */
 function drawHeading({ run, timeline }) {
 	const facts = new Map(recordsOf(run.table('run.host')).map(({ name, value }) => [name, value]));
 	const commands = [...run.lost.keys()];
 	const compares = commands.includes('compare');
-	const title = [compares ? 'Before and after' : commands.length === 1 ? `asp ${commands[0]}` : 'asp report',
-		facts.get('hostname')];
+	const source = commands.length !== 1 ? 'asp report' :
+		OTHER_TOOLS_FILES.get(commands[0]) || `asp ${commands[0]}`;
+	const title = [compares ? 'Before and after' : source, facts.get('hostname')];
 	const hosts = recordsOf(run.table('compare.runs')).map(({ hostname }) => hostname);
 	const chips = [
 		[...new Set(hosts)].join(' → '),
-		!compares && run.startNs && `${utc(run.startNs).slice(0, 19)} UTC`,
-		!compares && run.startNs && timeline.whole.to && elapsed(Number(timeline.whole.to.toPrecision(3))),
+		weightChip(run),
+		!compares && run.startNs && `${utc(run.startNs + timeline.whole.from * 1e9).slice(0, 19)} UTC`,
+		!compares && timeline.length && (facts.has('origin_ns') ?
+			`${elapsed(timeline.whole.from)} – ${elapsed(timeline.whole.to)} of the recording` :
+			elapsed(Number(timeline.length.toPrecision(3)))),
 		facts.has('target') && `target: ${facts.get('target')}`,
 		facts.has('cpus') && `${facts.get('cpus')} × ${facts.get('model') || facts.get('architecture')}`,
 		facts.get('memory'),
@@ -85,11 +103,19 @@ function drawHeading({ run, timeline }) {
 
 /** Marks the link to the section that is being read. */
 function followScrolling(nav, sections) {
+	let marked = null;
 	const mark = () => {
 		const passed = sections.filter(section => section.getBoundingClientRect().top < innerHeight / 3);
+		const current = passed.pop() || sections[0];
 
-		sections.forEach((_, nth) =>
-			nav.children[nth].classList.toggle('current', nth === Math.max(0, passed.length - 1)));
+		sections.forEach((section, nth) => nav.children[nth].classList.toggle('current', section === current));
+		if (!current)
+			return;
+		address.scrolledTo(current.id);
+		/* In a narrow window the links are in a row, which is too long for it. */
+		if (current !== marked)
+			nav.scrollLeft = nav.querySelector('.current').offsetLeft - nav.clientWidth / 3;
+		marked = current;
 	};
 
 	addEventListener('scroll', mark, { passive: true });
@@ -115,7 +141,8 @@ async function drawPage(run, recording) {
 	let filled = false;
 
 	document.body.append(el('header', el('span.logo', 'asp'),
-		context.timeline.hasSteps && context.timeline.control()), el('aside', nav, save), main);
+		context.timeline.hasSteps && context.timeline.control(activityStrip(context))),
+	el('aside', nav, save), main);
 	for (const section of sectionsOf(run)) {
 		const cards = [...section.panels.flatMap(panel => drawPanel(context, panel)),
 			...drawOtherTables(context, section)];
@@ -134,6 +161,7 @@ async function drawPage(run, recording) {
 	if (!main.querySelector(`section:not(#${TRUST_SECTION.id})`))
 		heading.after(el('h2.empty', 'Nothing was seen in this run'));
 	context.whenDrawn.forEach(finish => finish());
+	address.start();
 	followScrolling(nav, [...main.querySelectorAll('section')]);
 }
 
@@ -141,6 +169,7 @@ async function openPage() {
 	try {
 		const recording = decodeBase64(document.getElementById('recording').textContent);
 
+		placeCollectors(JSON.parse(document.getElementById('layouts').textContent));
 		await drawPage(await readRecording(recording), recording);
 	} catch (error) {
 		document.body.replaceChildren(el('p.failure', 'This report cannot be drawn. The file may ' +

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
-// Reads the recording that the page carries; docs/recording-format.md describes its lines.
+// Reads the recording that the page carries; see docs/internals/recording-format.md.
 'use strict';
 
 /**
  * @typedef {{name: string, title?: string, type: string, unit?: string, merge: string,
  *            share_of?: string, stats?: number, glyph?: string, sort?: boolean, whole?: boolean,
- *            percent?: boolean, unit_before?: boolean, level_before?: boolean}} Column
- * @typedef {{name: string, module: string, kind: string}} Frame
+ *            share_within?: string, percent?: boolean, unit_before?: boolean, level_before?: boolean}} Column
+ * @typedef {{name: string, module: string, kind: string, file?: string, line?: number}} Frame
  * @typedef {{from: number, to: number}} Span seconds since the run began
  * @typedef {{id: string, command: string, table: string, title?: string, view: string,
  *            max_rows: number, columns: Column[], intervals: Interval[],
@@ -15,6 +15,7 @@
 
 /** How asp's writer begins a line of rows. */
 const ROWS_LINE = /^{"type":"rows","command":"(\w+)","table":"(\w+)"/;
+const LARGE_TABLE = 3e5; /* characters of the recording, which take tens of milliseconds to draw */
 
 /** A table's rows for a span of time. They stay text until something asks for them. */
 class Interval {
@@ -25,6 +26,7 @@ class Interval {
 		this.decode = decode;
 		/** @type {string[]} */
 		this.lines = [];
+		this.length = 0; /* of all the lines */
 		this.decoded = null;
 	}
 
@@ -47,6 +49,8 @@ class Run {
 		this.stacks = [];
 		/** @type {Map<string, Map<string, number>>} by command, then by cause */
 		this.lost = new Map();
+		/** @type {Map<string, Map<string, number>>} the part that others lack too, by its source */
+		this.sharedLost = new Map();
 		/** @type {Map<string, Table>} */
 		this.defined = new Map();
 		this.startNs = Infinity;
@@ -81,6 +85,8 @@ class Run {
 			return;
 		this.startNs = Math.min(this.startNs, from);
 		this.lost.set(line.command, addCounts(this.lost.get(line.command) || new Map(), line.lost));
+		this.sharedLost.set(line.command,
+			addCounts(this.sharedLost.get(line.command) || new Map(), line.shared_lost || {}));
 	}
 
 	decoderOf({ columns }) {
@@ -101,8 +107,10 @@ class Run {
 
 	addRows({ command, table }, text) {
 		const { intervals } = this.defined.get(`${command}.${table}`);
+		const last = intervals[intervals.length - 1];
 
-		intervals[intervals.length - 1].lines.push(text);
+		last.lines.push(text);
+		last.length += text.length;
 	}
 
 	/** @param {string} text */
@@ -127,8 +135,12 @@ class Run {
 		}
 	}
 
-	/** Times become seconds since the start, which is known only now. */
+	/** Times become seconds since the start. For a part of a recording, that is the whole's. */
 	finish() {
+		const origin = recordsOf(this.table('run.host')).find(({ name }) => name === 'origin_ns');
+
+		if (origin && Number(origin.value) < this.startNs)
+			this.startNs = Number(origin.value);
 		if (this.startNs === Infinity)
 			this.startNs = 0;
 		for (const interval of this.tables.flatMap(table => table.intervals)) {
@@ -157,7 +169,15 @@ function hasRows(table) {
 	return table.intervals.some(interval => interval.rows.length);
 }
 
+/** Such a table is drawn only once the reader comes near it. @param {Table} table */
+function isLarge(table) {
+	return table.intervals.reduce((sum, { length }) => sum + length, 0) > LARGE_TABLE;
+}
+
 function decodeBase64(text) {
+	/* Browsers since 2025 have it, and it is ten times as fast. */
+	if (Uint8Array.fromBase64)
+		return new Blob([Uint8Array.fromBase64(text)]);
 	const binary = atob(text);
 	const bytes = new Uint8Array(binary.length);
 

@@ -2,38 +2,21 @@
 // What is said of the run as a whole: its findings, and how far to trust it.
 'use strict';
 
-const FINDING_FIELDS = ['kind', 'subject', 'evidence', 'next', 'pid'];
+const FINDING_FIELDS = ['kind', 'subject', 'evidence', 'next', 'pid', 'path', 'chain', 'time'];
+const CODE_FRAMES = 6;
 
-/** Links to the first places that this page has, of those that show the evidence for `kind`. */
-function evidenceLinks(kind) {
-	const [, ids] = EVIDENCE.find(([pattern]) => pattern.test(kind)) || [null, []];
-
-	return [...ids, 'resources'].map(id => document.getElementById(id)).filter(Boolean).slice(0, 2)
-		.map(place => link(place.id, place.querySelector('h2, h3').textContent));
-}
-
-/**
- * A link that zooms a flame graph to a finding's stack, if one has it.
- * @param {Context} context
- */
-function stackLinks({ run, timeline, flames }, stack, pid) {
-	return flames.flatMap(({ id, table, graph }) => {
-		const [frames, owner] = [columnOf(table, 'frames'), columnOf(table, 'pid')];
-		const row = table.intervals.flatMap(({ rows }) => rows)
-			.find(cells => cells[frames] === stack && (!pid || owner < 0 || cells[owner] === pid));
-		const onclick = () => {
-			timeline.reset();
-			graph.reveal(framesOfRow(run, table, row, graph.byId));
-		};
-
-		return row ? [Object.assign(link(id, 'Its stack'), { onclick })] : [];
-	}).slice(0, 1);
-}
+/** What stands above the findings, or in their place. Only the first is an all-clear. */
+const VERDICTS = new Map([
+	['healthy', 'No findings'],
+	['partial', 'Too little was measured to rule out a problem'],
+	['unmeasured', 'Nothing could be checked'],
+	['no-target', 'No thread of the target was seen'],
+]);
 
 /** @param {Context} context @param {Table} table */
 function drawFinding(context, table, row, rank) {
 	const { run } = context;
-	const stack = row[columnOf(table, 'frames')];
+	const finding = recordOf(table, row);
 	const text = name => {
 		const col = columnOf(table, name);
 
@@ -42,11 +25,12 @@ function drawFinding(context, table, row, rank) {
 	const line = (label, ...content) => el('div.detail', el('span.muted', label), el('span', ...content));
 	const others = table.columns.filter(({ name, title }) =>
 		!FINDING_FIELDS.includes(name) && title && text(name));
+	const chain = run.stacks[finding.chain];
+	const when = finding.time && link('findings', `${text('time')} UTC`, windowKeys(context, finding.time, 1));
 	const evidence = line('Evidence');
 
 	context.whenDrawn.push(() => {
-		const links = [...evidenceLinks(text('kind')),
-			...Number.isInteger(stack) ? stackLinks(context, stack, row[columnOf(table, 'pid')]) : []];
+		const links = evidenceLinks(context, finding);
 
 		evidence.replaceWith(...links.length ? [line('Evidence', ...links)] : []);
 	});
@@ -54,6 +38,9 @@ function drawFinding(context, table, row, rank) {
 		el('div.card-head', el('span.rank', String(rank + 1)), el('h3', text('subject')),
 			el('span.kind', text('kind'))),
 		el('p', text('evidence')),
+		chain && chainPicture(chain, finding.service),
+		when && line('When', when),
+		finding.path && line('Code', finding.path.split(' > ').slice(-CODE_FRAMES).join(' > ')),
 		...others.map(({ name, title }) => line(capitalized(title.replace(':', '').trim()), text(name))),
 		text('next') && line('Next', el('code', text('next'))),
 		evidence);
@@ -62,10 +49,14 @@ function drawFinding(context, table, row, rank) {
 /** @param {Context} context @param {Table} table */
 function findingsView(context, table) {
 	const rows = mergeRows(table, ALL_TIME);
+	const [summary] = recordsOf(context.run.table('triage.summary'));
+	const verdict = summary && summary.verdict;
+	const cards = rows.map((row, rank) => drawFinding(context, table, row, rank));
 
-	if (!rows.length)
-		return [el('div.card.wide.finding.healthy', el('h3', 'No findings'))];
-	return rows.map((row, rank) => drawFinding(context, table, row, rank));
+	if (!VERDICTS.has(verdict))
+		return cards;
+	return [el(`div.card.wide.finding${verdict === 'healthy' ? '.healthy' : ''}`,
+		el('h3', VERDICTS.get(verdict))), ...cards];
 }
 
 /** @param {string[]} titles @param {(Node|string)[][]} rows */
@@ -73,17 +64,43 @@ function plainGrid(titles, rows) {
 	return drawGrid(titles.map((title, col) => ({ title, draw: row => row[col] })), rows);
 }
 
-/** The share of a collector's stacks that are whole; the first column of its coverage. */
-function wholeStacks(coverage) {
+/**
+ * The share of a collector's stacks that are whole: the first column of its coverage.
+ * @param {Run} run
+ * @param {string} command
+ */
+function wholeStacks(run, command) {
+	const coverage = run.table(`${command}.coverage`);
 	const [row] = coverage ? mergeRows(coverage, ALL_TIME) : [];
 	const total = row ? row.reduce((sum, value) => sum + value, 0) : 0;
 
-	return total ? meter(row[0] / total, quantity(row[0] / total, 'ratio')) : '';
+	if (!total)
+		return '';
+	const estimated = recordsOf(run.table(`${command}.sampling`))[0]?.estimated_ns / total;
+
+	return meter(row[0] / total, quantity(row[0] / total, 'ratio') +
+		(estimated >= 0.0005 ? `, ${quantity(estimated, 'ratio')} estimated` : ''));
 }
 
 /** By collector; an analysis only repeats their losses. */
 function lossesOf(run) {
 	return [...run.lost].filter(([command]) => !ANALYSES.includes(command));
+}
+
+/**
+ * An event that several collectors lack counts once.
+ * @param {Run} run
+ */
+function totalLost(run) {
+	const shared = new Map();
+	let own = 0;
+
+	for (const [command, causes] of lossesOf(run)) {
+		own += magnitude(causes) - magnitude(run.sharedLost.get(command));
+		for (const [source, count] of run.sharedLost.get(command))
+			shared.set(source, Math.max(shared.get(source) || 0, count));
+	}
+	return own + magnitude(shared);
 }
 
 /** @param {Map<string, number>} lost */
@@ -104,7 +121,7 @@ function trustView({ run }) {
 	if (!run.table('run.host') || !hasRows(run.table('run.host')))
 		return [];
 	boxes[0].append(plainGrid(['collector', 'events lost', 'whole stacks'], losses.map(([command, lost]) =>
-		[command, lossText(lost), wholeStacks(run.table(`${command}.coverage`))])));
+		[command, lossText(lost), wholeStacks(run, command)])));
 	boxes[1].append(...notes.map(({ kind, collector, text }) => el('div.detail.lines',
 		el('span.muted', kind), el('span', collector && el('b', `${collector}: `), text))));
 	return notes.length ? boxes : [boxes[0]];
@@ -116,9 +133,7 @@ function trustView({ run }) {
  */
 function warningsOf(run) {
 	const sides = recordsOf(run.table('compare.runs'));
-	const losses = sides.length ? sides.map(side => side.lost) :
-		lossesOf(run).map(([, causes]) => magnitude(causes));
-	const lost = losses.reduce((sum, count) => sum + count, 0);
+	const lost = sides.length ? sides.reduce((sum, side) => sum + side.lost, 0) : totalLost(run);
 	const notes = recordsOf(run.table(sides.length ? 'compare.run_notes' : 'run.notes'));
 	const skipped = notes.filter(({ kind }) => kind === 'skipped').map(note => note.collector);
 

@@ -2,6 +2,13 @@
 // The selected range of time, which every view follows.
 'use strict';
 
+const ADDRESS_ROUNDING = 0.0006; /* seconds */
+
+/** @param {Span} span */
+function middleOf({ from, to }) {
+	return (from + to) / 2;
+}
+
 class Timeline {
 	/** @param {Run} run */
 	constructor(run) {
@@ -11,14 +18,22 @@ class Timeline {
 		this.steps = timed.reduce((most, { intervals }) =>
 			intervals.length > most.length ? intervals : most, []);
 		this.startNs = run.startNs;
-		this.whole = { from: 0, to: this.steps.reduce((end, { to }) => Math.max(end, to), 0) };
+		this.whole = {
+			from: this.steps.length ? this.steps[0].from : 0,
+			to: this.steps.reduce((end, { to }) => Math.max(end, to), 0),
+		};
+		this.length = this.whole.to - this.whole.from;
 		this.range = ALL_TIME;
 		/** @type {((range: Span) => void)[]} */
 		this.followers = [];
+		address.follow(['time'], () => {
+			this.range = this.rangeOf(address.get('time'));
+			this.followers.forEach(follower => follower(this.range));
+		});
 	}
 
 	get hasSteps() {
-		return this.steps.length > 1 && this.whole.to > 0;
+		return this.steps.length > 1 && this.length > 0;
 	}
 
 	get shown() {
@@ -31,25 +46,80 @@ class Timeline {
 		follower(this.range);
 	}
 
-	/** Widens the range to whole intervals, so that charts and totals cover the same time. */
-	select(from, to) {
-		const steps = this.steps.filter(step => step.to > from && step.from < to);
+	/**
+	 * The whole intervals that "12-14.5" touches, so that charts and totals cover the same time.
+	 * @returns {Span}
+	 */
+	rangeOf(text) {
+		const [from, to] = (/^([\d.]+)-([\d.]+)$/.exec(text) || []).slice(1).map(Number);
+		const steps = this.stepsWithin(from + ADDRESS_ROUNDING, to - ADDRESS_ROUNDING);
 
-		if (!steps.length)
-			return;
-		this.range = steps.length === this.steps.length ? ALL_TIME :
+		return !steps.length || steps.length === this.steps.length ? ALL_TIME :
 			{ from: steps[0].from, to: steps[steps.length - 1].to };
-		this.followers.forEach(follower => follower(this.range));
+	}
+
+	stepsWithin(from, to) {
+		return this.steps.filter(step => step.to > from && step.from < to);
+	}
+
+	/**
+	 * For a link that selects a time. With no arguments, it selects the whole run.
+	 * @returns {Keys}
+	 */
+	keysFor(from = -Infinity, to = Infinity) {
+		const steps = this.stepsWithin(from, to);
+		const rounded = seconds => Number(Math.max(0, seconds).toFixed(3));
+
+		return { time: !steps.length || steps.length === this.steps.length ? null :
+			`${rounded(steps[0].from)}-${rounded(steps[steps.length - 1].to)}` };
+	}
+
+	select(from, to, gradual = false) {
+		if (this.stepsWithin(from, to).length)
+			address.set(this.keysFor(from, to), { gradual });
 	}
 
 	reset() {
-		if (this.range !== ALL_TIME)
-			this.select(-Infinity, Infinity);
+		address.set(this.keysFor());
 	}
 
-	/** @param {Span} span */
+	/**
+	 * Arrows move the selection, and with Shift its end.
+	 * @param {KeyboardEvent} event
+	 */
+	selectByKey(event) {
+		const { steps, range } = this;
+		const page = Math.ceil(steps.length / 10);
+		const move = new Map([['ArrowLeft', -1], ['ArrowRight', 1], ['PageUp', -page], ['PageDown', page],
+			['Home', -steps.length], ['End', steps.length]]).get(event.key);
+		const within = (nth, least, most) => Math.max(least, Math.min(most, nth));
+		const selected = steps.filter(step => middleOf(step) >= range.from && middleOf(step) < range.to);
+		let [first, last] = [steps.indexOf(selected[0]), steps.indexOf(selected[selected.length - 1])];
+
+		if (event.key === 'Escape')
+			this.reset();
+		if (!move || event.altKey || event.ctrlKey || event.metaKey)
+			return;
+		event.preventDefault();
+		if (event.shiftKey) {
+			last = within(last + move, first, steps.length - 1);
+		} else if (range === ALL_TIME) {
+			first = last = ['ArrowLeft', 'PageUp', 'End'].includes(event.key) ? last : first;
+		} else {
+			const shift = within(move, -first, steps.length - 1 - last);
+
+			[first, last] = [first + shift, last + shift];
+		}
+		this.select(middleOf(steps[first]), middleOf(steps[last]), true);
+	}
+
+	/**
+	 * The output of perf script has no time of day.
+	 * @param {Span} span
+	 */
 	describe({ from, to }) {
-		return `${elapsed(from)} – ${elapsed(to)} · ${utc(this.startNs + from * 1e9).slice(11, 19)} UTC`;
+		return `${elapsed(from)} – ${elapsed(to)}` +
+			(this.startNs ? ` · ${utc(this.startNs + from * 1e9).slice(11, 19)} UTC` : '');
 	}
 
 	/**
@@ -87,20 +157,27 @@ class Timeline {
 		};
 	}
 
-	/** The whole run as a strip, with the selection marked on it. */
-	control() {
+	/**
+	 * The whole run as a strip, with the selection marked on it.
+	 * @param {Node[]} background
+	 */
+	control(background) {
 		const mark = el('div.selected');
-		const track = el('div.track', mark);
+		const track = el('div.track', ...background, mark);
 		const label = el('span.range');
 		const reset = button('Show all', () => this.reset());
 
-		this.selectByDragging(track, x => x / track.clientWidth * this.whole.to);
+		this.selectByDragging(track, x => this.whole.from + x / track.clientWidth * this.length);
+		track.tabIndex = 0;
+		track.title = 'Time range. Arrows move it, Shift and arrows resize it, and Escape shows all.';
+		track.onkeydown = event => this.selectByKey(event);
+		label.setAttribute('aria-live', 'polite');
 		this.follow(range => {
 			const { from, to } = this.shown;
 
 			styled(mark, {
-				left: percentOf(from / this.whole.to),
-				width: percentOf((to - from) / this.whole.to),
+				left: percentOf((from - this.whole.from) / this.length),
+				width: percentOf((to - from) / this.length),
 			});
 			reset.toggleAttribute('disabled', range === ALL_TIME);
 			label.textContent = range === ALL_TIME ? 'Drag across any chart to select a time' :

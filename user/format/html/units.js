@@ -25,7 +25,7 @@ function quantity(value, unit) {
 	if (unit === 'ratio')
 		return `${(value * 100).toFixed(1)}%`;
 	if (unit === 'count')
-		return exactly.format(value);
+		return value > 0 && value < 0.1 ? String(Number(value.toPrecision(3))) : exactly.format(value);
 	const { step, suffixes } = SCALES.get(unit) || PLAIN;
 	let power = 0;
 
@@ -37,7 +37,10 @@ function quantity(value, unit) {
 	return value.toFixed(whole ? 0 : size >= 9.995 ? 1 : 2) + suffixes[power];
 }
 
+/** A change. Past ten times as much, a percentage is hard to read. */
 function signed(ratio) {
+	if (ratio >= 9)
+		return `× ${quantity(ratio + 1, null)}`;
 	return (ratio > 0 ? '+' : '') + quantity(ratio, 'ratio');
 }
 

@@ -28,8 +28,10 @@ enum set {
 	NR_SETS
 };
 
-/* Each kind of item starts with the message that the profile points to. */
+/* Only as much of the union as its kind needs is allocated, and its key follows. */
 struct item {
+	UT_hash_handle hh;
+	uint64_t id; /* from 1 */
 	union {
 		char *text;
 		Pprof__Mapping mapping;
@@ -45,9 +47,14 @@ struct item {
 			int64_t values[PPROF_MAX_VALUES];
 		};
 	};
-	UT_hash_handle hh;
-	uint64_t id; /* from 1 */
-	uint64_t key[];
+};
+
+#define SIZE_UP_TO(member) (offsetof(struct item, member) + sizeof((struct item){}.member))
+
+static const size_t item_sizes[NR_SETS] = {
+	[TEXTS] = SIZE_UP_TO(text),         [MAPPINGS] = SIZE_UP_TO(mapping),
+	[FUNCTIONS] = SIZE_UP_TO(function), [LOCATIONS] = SIZE_UP_TO(lines),
+	[LABELS] = SIZE_UP_TO(label),       [SAMPLES] = SIZE_UP_TO(values),
 };
 
 struct builder {
@@ -72,12 +79,12 @@ static struct item *intern(struct builder *builder, enum set set, const void *ke
 	HASH_FIND(hh, builder->sets[set], key, size, item);
 	if (item)
 		return item;
-	item = checked(builder, calloc(1, sizeof(*item) + size));
+	item = checked(builder, calloc(1, item_sizes[set] + size));
 	if (!item)
 		return NULL;
-	memcpy(item->key, key, size);
+	key = memcpy((char *)item + item_sizes[set], key, size);
 	item->id = HASH_COUNT(builder->sets[set]) + 1;
-	HASH_ADD_KEYPTR(hh, builder->sets[set], item->key, size, item);
+	HASH_ADD_KEYPTR(hh, builder->sets[set], key, size, item);
 	return item;
 }
 
@@ -145,27 +152,31 @@ static const Pprof__Mapping *mapping_of(struct builder *builder, const struct fr
 /* With no system name beside it, pprof does not try to demangle a name again. */
 static uint64_t function_of(struct builder *builder, const struct frame *frame)
 {
-	int64_t name = builder_text(builder, frame->name);
-	struct item *item = intern(builder, FUNCTIONS, &name, sizeof(name));
+	const int64_t key[] = { builder_text(builder, frame->name),
+				builder_text(builder, frame->file ?: "") };
+	struct item *item = intern(builder, FUNCTIONS, key, sizeof(key));
 
 	if (!item)
 		return 0;
 	pprof__function__init(&item->function);
 	item->function.id = item->id;
-	item->function.name = name;
+	item->function.name = key[0];
+	item->function.filename = key[1];
 	return item->id;
 }
 
 uint64_t builder_location(struct builder *builder, const struct frame *frame)
 {
 	const Pprof__Mapping *mapping = mapping_of(builder, frame);
-	const uint64_t key[] = { mapping ? mapping->id : 0, function_of(builder, frame) };
+	const uint64_t key[] = { mapping ? mapping->id : 0, function_of(builder, frame),
+				 frame->line };
 	struct item *item = intern(builder, LOCATIONS, key, sizeof(key));
 
 	if (!item || !mapping)
 		return 0;
 	pprof__line__init(&item->line);
 	item->line.function_id = key[1];
+	item->line.line = frame->line;
 	item->lines[0] = &item->line;
 	pprof__location__init(&item->location);
 	item->location.id = item->id;
@@ -219,9 +230,9 @@ void builder_add(struct builder *builder, const struct sample *sample)
 	if (!item)
 		return;
 	pprof__sample__init(&item->sample);
-	item->sample.location_id = item->key;
+	item->sample.location_id = (uint64_t *)item->hh.key;
 	item->sample.n_location_id = sample->depth;
-	item->sample.label = (void *)(item->key + labels_at);
+	item->sample.label = (void *)(item->sample.location_id + labels_at);
 	item->sample.n_label = sample->nr_labels;
 	for (size_t i = 0; i < PPROF_MAX_VALUES; i++)
 		item->sums[i] += sample->values[i];
@@ -244,16 +255,16 @@ static void round_values(struct builder *builder, size_t nr_values)
 	}
 }
 
-/* pprof takes the first mapping for the program that was profiled. */
+/* Every message starts where a mapping does. pprof takes the first mapping for the program. */
 static void *array_of(struct builder *builder, enum set set, size_t *nr)
 {
 	void **array = checked(builder, calloc(HASH_COUNT(builder->sets[set]) + 1, sizeof(void *)));
 
 	if (array && set == MAPPINGS && builder->program)
-		array[(*nr)++] = builder->program;
+		array[(*nr)++] = &builder->program->mapping;
 	for (struct item *item = builder->sets[set]; array && item; item = item->hh.next) {
 		if (item != builder->program)
-			array[(*nr)++] = set == TEXTS ? item->text : (void *)item;
+			array[(*nr)++] = set == TEXTS ? item->text : (void *)&item->mapping;
 	}
 	return array;
 }

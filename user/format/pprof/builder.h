@@ -10,7 +10,7 @@
 #include "model/stack.h"
 #include "profile.pb-c.h"
 
-#define PPROF_MAX_VALUES 2
+#define PPROF_MAX_VALUES 4
 
 struct sample {
 	Pprof__Label **labels;

@@ -64,6 +64,14 @@ static int add_coverage(struct counts *sums, const struct table *table)
 	return err;
 }
 
+static int add_estimated(struct counts *sums, const struct table *sampling)
+{
+	int column = sampling ? table_column(sampling, "estimated_ns") : -1;
+	double estimated_ns = column < 0 ? 0 : table_total(sampling, column);
+
+	return estimated_ns > 0 ? counts_add(sums, "estimated_ns", (uint64_t)estimated_ns) : 0;
+}
+
 static int add_table(struct pprof *pprof, const struct report *report, const struct table *table)
 {
 	struct metrics metrics = metrics_of(report, table);
@@ -90,8 +98,9 @@ static int add_report(struct pprof *pprof, const struct report *report)
 			err = add_table(pprof, report, report->tables[i]);
 	}
 	pprof->duration_ns += report->duration_ns;
-	return err ?: counts_merge(&pprof->lost, report->lost)
-			      ?: add_coverage(&pprof->coverage, report_table(report, "coverage"));
+	err = err ?: counts_merge(&pprof->lost, report->lost);
+	err = err ?: add_coverage(&pprof->coverage, report_table(report, "coverage"));
+	return err ?: add_estimated(&pprof->coverage, report_table(report, "sampling"));
 }
 
 static int pprof_write(struct sink *sink, const struct report *report)
@@ -117,7 +126,10 @@ static int put_profile(struct pprof *pprof, FILE *file)
 		pprof__value_type__init(&types[i]);
 		types[i].type = builder_text(pprof->builder, metrics->values[i].type);
 		types[i].unit = builder_text(pprof->builder, metrics->values[i].unit);
-		heading.period_type = sample_types[i] = &types[i];
+		sample_types[i] = &types[i];
+		if (i + metrics->after_default >= metrics->nr)
+			continue;
+		heading.period_type = &types[i];
 		heading.default_sample_type = types[i].type;
 	}
 	heading.sample_type = sample_types;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Writes a store in the text exposition format. */
 #include "format/prom/names.h"
-#include "format/prom/private.h"
+#include "format/prom/store_private.h"
 #include "util.h"
 
 /* Whole numbers stay exact up to 10^15, and decimal fractions get no tail of binary noise. */

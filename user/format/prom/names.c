@@ -4,6 +4,7 @@
 #include <ctype.h>
 
 #include "format/printable.h"
+#include "sys/oom.h"
 #include "model/units.h"
 #include "util.h"
 
@@ -48,10 +49,10 @@ void prom_label_put(FILE *file, const char *before, const char *name, const char
 	char printable[MAX_LABEL_CHARACTERS * MAX_CHARACTER_BYTES + 1] = "";
 	FILE *buffer = fmemopen(printable, sizeof(printable), "w");
 
-	if (buffer) {
-		printable_put_cut(buffer, text, MAX_LABEL_CHARACTERS);
-		fclose(buffer);
-	}
+	if (!buffer)
+		oom_exit();
+	printable_put_cut(buffer, text, MAX_LABEL_CHARACTERS);
+	fclose(buffer);
 	fprintf(file, "%s%s=\"", before, name);
 	for (const char *at = printable; *at; at++) {
 		if (*at == '"' || *at == '\\')

@@ -2,7 +2,26 @@
 /* Names and labels that Prometheus accepts, whatever they are made from. */
 #pragma once
 
-#include "format/prom/store.h"
+#include <stdio.h>
+
+#include "model/cell.h"
+
+#define PROM_NAME_SIZE 160
+
+enum prom_type {
+	PROM_COUNTER,
+	PROM_GAUGE,
+	PROM_HISTOGRAM,
+};
+
+struct prom_metric {
+	char name[PROM_NAME_SIZE];
+	const char *help;
+	enum prom_type type;
+	enum unit unit;   /* of the values as given: nanoseconds are written as seconds */
+	enum merge merge; /* of a gauge's values for one subject, within a round */
+	char part[32];    /* for prom_add_counts(): the label that takes each count's name */
+};
 
 struct prom_word {
 	char text[40];

@@ -2,26 +2,7 @@
 /* Running totals in Prometheus's terms, of bounded size. */
 #pragma once
 
-#include <stdio.h>
-
-#include "model/cell.h"
-
-#define PROM_NAME_SIZE 160
-
-enum prom_type {
-	PROM_COUNTER,
-	PROM_GAUGE,
-	PROM_HISTOGRAM,
-};
-
-struct prom_metric {
-	char name[PROM_NAME_SIZE];
-	const char *help;
-	enum prom_type type;
-	enum unit unit;   /* of the values as given: nanoseconds are written as seconds */
-	enum merge merge; /* of a gauge's values for one subject, within a round */
-	char part[32];    /* for prom_add_counts(): the label that takes each count's name */
-};
+#include "format/prom/names.h"
 
 struct prom_store;
 /* Metrics that share their subjects, as the columns of a table share its rows. */

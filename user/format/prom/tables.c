@@ -3,11 +3,25 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "format/prom/columns.h"
+#include "format/format.h"
 #include "format/prom/names.h"
+#include "format/prom/store.h"
 #include "model/run.h"
+#include "model/table.h"
+#include "model/units.h"
 #include "util.h"
+
+#define MAX_SUBJECTS 1000
+
+/* What a column becomes, by what it says of itself. */
+enum role {
+	ROLE_NONE,
+	ROLE_KEY,         /* a label that tells rows apart */
+	ROLE_DESCRIPTION, /* a label that does not, such as a process's name beside its ID */
+	ROLE_VALUE,
+};
 
 /* A table on its way into a store. */
 struct source {
@@ -18,6 +32,44 @@ struct source {
 	enum role *roles;
 	bool has_values;
 };
+
+static enum role prom_column_role(const struct table *table, size_t col)
+{
+	const struct column *column = &table->columns[col];
+	bool is_key = column->merge == MERGE_KEY;
+	bool names_a_unit =
+		col + 1 < table->nr_columns && column[1].unit_before && !column->unit_before;
+	bool is_identifier = column->type == TYPE_INT && !column->unit && !column->unit_before;
+
+	if (column->hidden || column->type == TYPE_STACK || column->type == TYPE_TIME)
+		return ROLE_NONE;
+	if (column->type == TYPE_TEXT && (names_a_unit || (!is_key && column->whole)))
+		return ROLE_NONE;
+	/* An event's sector or sequence number would give it a series of its own. */
+	if (is_identifier && table->view == VIEW_EVENTS)
+		return ROLE_NONE;
+	if (is_key && (column->type == TYPE_TEXT || column->type == TYPE_BOOL || is_identifier))
+		return ROLE_KEY;
+	if (column->type == TYPE_TEXT || (is_identifier && column->merge == MERGE_LAST))
+		return ROLE_DESCRIPTION;
+	return ROLE_VALUE;
+}
+
+/* Of a column with ROLE_VALUE. */
+static enum prom_type prom_column_type(const struct table *table, const struct column *column)
+{
+	bool of_events = table->view == VIEW_EVENTS && column->type == TYPE_INT;
+
+	if (column->type == TYPE_HIST || (of_events && column->unit == UNIT_NS))
+		return PROM_HISTOGRAM;
+	if (column->type == TYPE_COUNTS || of_events)
+		return PROM_COUNTER;
+	/* Growth adds up too, but may be negative. */
+	if (column->type == TYPE_INT && column_merge_over_time(column) == MERGE_SUM &&
+	    !strstr(column->name, "growth"))
+		return PROM_COUNTER;
+	return PROM_GAUGE;
+}
 
 static const struct prom_metric traced_time = { "asp_traced_seconds_total",
 						"Time that the collector's metrics cover.",
@@ -224,3 +276,26 @@ int prom_add_report(struct prom_store *store, const struct report *report,
 	}
 	return err ?: add_account(store, report);
 }
+
+/* A metric may appear only once, so intervals add up and are written at the end. */
+static int prom_write(struct sink *sink, const struct report *report)
+{
+	sink->state = sink->state ?: prom_store_new(MAX_SUBJECTS);
+	return sink->state ? prom_add_report(sink->state, report, NULL) : -ENOMEM;
+}
+
+static int prom_finish(struct sink *sink)
+{
+	if (sink->state)
+		prom_store_write(sink->state, sink->file);
+	prom_store_free(sink->state);
+	sink->state = NULL;
+	return 0;
+}
+
+const struct format prom_format = {
+	.name = "prom",
+	.endings = ".prom",
+	.write = prom_write,
+	.finish = prom_finish,
+};

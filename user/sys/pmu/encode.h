@@ -2,7 +2,7 @@
 /* perf's ways of writing an event, turned into attributes. */
 #pragma once
 
-#include "sys/pmu/machine.h"
+#include "sys/perf.h"
 
 #define EVENT_NAME_SIZE 256
 

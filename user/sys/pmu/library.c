@@ -5,8 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "sys/perf.h"
+#include "sys/pmu/formula.h"
 #include "sys/pmu/model.h"
 
+#define MAX_TREE_DEPTH 8
 #define MAX_FILE_SIZE (128 << 10)
 
 /* In order: a model may use those above it, and wins over them when both match. */
@@ -27,6 +30,62 @@ static const struct {
 	const char *file;
 	const char *text;
 } builtin[] = { FAMILIES(LIST) };
+
+static int check_leader(const struct cpu_model *model, const struct definition *event,
+			struct problem *problem)
+{
+	const struct definition *leader = cpu_model_find(model, DEF_EVENT, event->qualifier);
+
+	if (leader && leader->kind == DEF_EVENT && !leader->qualifier)
+		return 0;
+	problem_set(problem, -EINVAL, "'%s' must be an event that needs no leader itself",
+		    event->qualifier);
+	return definition_blame(event, problem);
+}
+
+static int check_parents(const struct cpu_model *model, const struct definition *node,
+			 struct problem *problem)
+{
+	for (int depth = 1; node->qualifier; depth++) {
+		const struct definition *parent = cpu_model_find(model, DEF_NODE, node->qualifier);
+
+		if (!parent || parent->kind != DEF_NODE)
+			problem_set(problem, -EINVAL, "no node is called '%s'", node->qualifier);
+		else if (depth == MAX_TREE_DEPTH)
+			problem_set(problem, -EINVAL, "the tree loops, or has over %d levels",
+				    MAX_TREE_DEPTH);
+		else {
+			node = parent;
+			continue;
+		}
+		return definition_blame(node, problem);
+	}
+	return 0;
+}
+
+static int check_definition(const struct cpu_model *model, const struct definition *def,
+			    struct problem *problem)
+{
+	struct formula formula;
+	int err;
+
+	if (def->kind == DEF_EVENT && def->qualifier)
+		return check_leader(model, def, problem);
+	if (def->kind == DEF_EVENT || def->kind > DEF_NODE)
+		return 0;
+	err = formula_compile(&formula, model, def, &(struct formula_facts){}, problem);
+	formula_release(&formula);
+	return err ?: def->kind == DEF_NODE ? check_parents(model, def, problem) : 0;
+}
+
+int cpu_model_check(const struct cpu_model *model, struct problem *problem)
+{
+	int err = 0;
+
+	for (size_t i = 0; !err && i < model->nr_defs; i++)
+		err = check_definition(model, model->defs[i], problem);
+	return err;
+}
 
 int model_library_new(struct model_library **library, struct problem *problem)
 {
@@ -92,18 +151,28 @@ int model_library_add_file(struct model_library *library, const char *file, stru
 	return err;
 }
 
-const struct cpu_model *model_library_find(const struct model_library *library, const char *name)
-{
-	for (size_t i = library->nr_models; i--;) {
-		if (!strcasecmp(library->models[i]->name, name))
-			return library->models[i];
-	}
-	return NULL;
-}
-
 static bool matches(const char *pattern, const char *text)
 {
 	return !pattern || !fnmatch(pattern, text, FNM_EXTMATCH | FNM_CASEFOLD);
+}
+
+/* A guest's kernel may list an event that its hypervisor does not count. */
+static bool is_silent(const struct cpu_model *model, const struct machine *machine,
+		      const struct core_type *core, const char *name)
+{
+	const struct definition *def = cpu_model_find(model, DEF_EVENT, name);
+	struct event event = {}, leader = {};
+	struct problem ignored;
+	bool silent = cpu_model_encode(model, machine, core, name, &event, &ignored) ||
+		      !event.nr_parts ||
+		      (def && def->qualifier &&
+		       cpu_model_encode(model, machine, core, def->qualifier, &leader, &ignored)) ||
+		      perf_try(&event.parts->attr, leader.nr_parts ? &leader.parts->attr : NULL) ==
+			      PERF_TRIAL_SILENT;
+
+	event_release(&event);
+	event_release(&leader);
+	return silent;
 }
 
 static bool applies(const struct cpu_model *model, const struct machine *machine,
@@ -113,7 +182,8 @@ static bool applies(const struct cpu_model *model, const struct machine *machine
 
 	return model->cpu && matches(model->cpu, core->id) && matches(model->pmu, core->pmu.name) &&
 	       matches(model->part, machine->part_number) &&
-	       (!model->needs || pmu_read_event(machine, &core->pmu, model->needs, &line));
+	       (!model->needs || pmu_read_event(machine, &core->pmu, model->needs, &line)) &&
+	       (!model->counts || !is_silent(model, machine, core, model->counts));
 }
 
 static const struct cpu_model *detect(const struct model_library *library,
@@ -147,5 +217,37 @@ int model_library_choose(struct model_library *library, const struct machine *ma
 				library->extras.defs[0]->file, model->name, MAX_DEFINITIONS);
 		err = cpu_model_check(&library->chosen[i], problem);
 	}
+	return err;
+}
+
+int event_parse(const char *name, struct event *event, struct problem *problem)
+{
+	struct model_library *library = NULL;
+	struct machine machine;
+	int err, unknown = 0;
+
+	*event = (struct event){};
+	err = machine_load(&machine, "");
+	if (err)
+		problem_set(problem, err, NO_SYSFS, strerror(-err));
+	err = err ?: model_library_new(&library, problem)
+		  ?: model_library_choose(library, &machine, NULL, problem);
+	for (size_t i = 0; !err && i < machine.nr_cores; i++) {
+		if (event->nr_parts && event->parts->kind != PMU_CORE)
+			break;
+		err = cpu_model_encode(&library->chosen[i], &machine, &machine.cores[i], name,
+				       event, problem);
+		/* One type of core may have events that another lacks. */
+		if (err == -ENOENT) {
+			unknown = err;
+			err = 0;
+		}
+	}
+	if (!err && !event->nr_parts)
+		err = unknown ?: problem_set(problem, -ENODEV, "no core has that PMU");
+	if (err)
+		event_release(event);
+	model_library_free(library);
+	machine_release(&machine);
 	return err;
 }

@@ -4,7 +4,8 @@
 
 #include <glob.h>
 
-#include "sys/perf.h"
+#include "sys/cpus.h"
+#include "sys/problem.h"
 #include "sys/sysfs.h"
 
 #define PMU_DIR "%s/sys/bus/event_source/devices"
@@ -13,6 +14,12 @@
 #define NO_SYSFS "cannot list the PMUs: %s; mount sysfs at /sys"
 #define NO_CORE_PMU \
 	"this machine has no hardware PMU, as in most VMs; turn on the hypervisor's virtual PMU, or use bare metal"
+
+enum pmu_kind {
+	PMU_SOFTWARE, /* follows a task, and never runs out of counters */
+	PMU_CORE,
+	PMU_UNCORE, /* counts for a whole socket, and cannot sample */
+};
 
 struct pmu {
 	char name[64];

@@ -3,10 +3,8 @@
 
 #include <errno.h>
 
+#include "sys/oom.h"
 #include "sys/pmu/encode.h"
-#include "sys/pmu/formula.h"
-
-#define MAX_TREE_DEPTH 8
 
 static bool share_names(enum definition_kind a, enum definition_kind b)
 {
@@ -68,63 +66,10 @@ int cpu_model_use(struct cpu_model *model, const struct cpu_model *base)
 
 int definition_blame(const struct definition *def, struct problem *problem)
 {
+	/* The definition is not at fault. Callers in between keep the text, but not the errno. */
+	if (strstr(problem->text, OOM_MESSAGE))
+		return problem_no_memory(problem);
 	return problem_set(problem, -EINVAL, "%s:%d: %s", def->file, def->line, problem->text);
-}
-
-static int check_leader(const struct cpu_model *model, const struct definition *event,
-			struct problem *problem)
-{
-	const struct definition *leader = cpu_model_find(model, DEF_EVENT, event->qualifier);
-
-	if (leader && leader->kind == DEF_EVENT && !leader->qualifier)
-		return 0;
-	problem_set(problem, -EINVAL, "'%s' must be an event that needs no leader itself",
-		    event->qualifier);
-	return definition_blame(event, problem);
-}
-
-static int check_parents(const struct cpu_model *model, const struct definition *node,
-			 struct problem *problem)
-{
-	for (int depth = 1; node->qualifier; depth++) {
-		const struct definition *parent = cpu_model_find(model, DEF_NODE, node->qualifier);
-
-		if (!parent || parent->kind != DEF_NODE)
-			problem_set(problem, -EINVAL, "no node is called '%s'", node->qualifier);
-		else if (depth == MAX_TREE_DEPTH)
-			problem_set(problem, -EINVAL, "the tree loops, or has over %d levels",
-				    MAX_TREE_DEPTH);
-		else {
-			node = parent;
-			continue;
-		}
-		return definition_blame(node, problem);
-	}
-	return 0;
-}
-
-static int check_definition(const struct cpu_model *model, const struct definition *def,
-			    struct problem *problem)
-{
-	struct formula formula;
-	int err;
-
-	if (def->kind == DEF_EVENT && def->qualifier)
-		return check_leader(model, def, problem);
-	if (def->kind == DEF_EVENT || def->kind > DEF_NODE)
-		return 0;
-	err = formula_compile(&formula, model, def, &(struct formula_facts){}, problem);
-	formula_release(&formula);
-	return err ?: def->kind == DEF_NODE ? check_parents(model, def, problem) : 0;
-}
-
-int cpu_model_check(const struct cpu_model *model, struct problem *problem)
-{
-	int err = 0;
-
-	for (size_t i = 0; !err && i < model->nr_defs; i++)
-		err = check_definition(model, model->defs[i], problem);
-	return err;
 }
 
 static int encode(const struct machine *machine, const struct core_type *core, const char *spec,
@@ -159,4 +104,13 @@ int cpu_model_encode(const struct cpu_model *model, const struct machine *machin
 		modifiers = *modifiers ? modifiers : own;
 	}
 	return encode(machine, core, spec, modifiers, event, problem);
+}
+
+const struct cpu_model *model_library_find(const struct model_library *library, const char *name)
+{
+	for (size_t i = library->nr_models; i--;) {
+		if (!strcasecmp(library->models[i]->name, name))
+			return library->models[i];
+	}
+	return NULL;
 }

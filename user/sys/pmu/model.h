@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* CPU models: named events and formulas, read from text. docs/pmu-models.md has the syntax. */
+/* CPU models: named events and formulas, read from text. See docs/reference/pmu-models.md. */
 #pragma once
 
-#include "sys/pmu/machine.h"
+#include "sys/perf.h"
 
 #define MAX_DEFINITIONS 512
 
@@ -31,7 +31,7 @@ struct cpu_model {
 	const char *name;
 	const char *title;
 	/* When it applies; "use" does not pass these on. Never, without @cpu. */
-	const char *cpu, *pmu, *needs, *part;
+	const char *cpu, *pmu, *needs, *counts, *part;
 	const char *basis; /* what the nodes are shares of */
 	const struct definition *defs[MAX_DEFINITIONS];
 	size_t nr_defs;
@@ -73,6 +73,6 @@ int cpu_model_encode(const struct cpu_model *model, const struct machine *machin
 		     const struct core_type *core, const char *name, struct event *event,
 		     struct problem *problem);
 
-/* Puts "FILE:LINE: " before the problem's text, and returns -EINVAL. */
+/* Puts "FILE:LINE: " before the problem's text, and returns -EINVAL; unless memory ran out. */
 int definition_blame(const struct definition *def, struct problem *problem);
 void model_sources_free(struct model_source *sources);

@@ -138,9 +138,10 @@ static const char **setting(struct parser *parser, const char *keyword)
 	const struct {
 		const char *keyword, **field;
 	} settings[] = {
-		{ "set", &parser->here.set },   { "basis", &parser->model->basis },
-		{ "cpu", &parser->model->cpu }, { "needs", &parser->model->needs },
-		{ "pmu", &parser->model->pmu }, { "part", &parser->model->part },
+		{ "set", &parser->here.set },         { "basis", &parser->model->basis },
+		{ "cpu", &parser->model->cpu },       { "needs", &parser->model->needs },
+		{ "pmu", &parser->model->pmu },       { "part", &parser->model->part },
+		{ "counts", &parser->model->counts },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
@@ -171,7 +172,7 @@ static int configure(struct parser *parser, const struct statement *line)
 	if (!field && strcasecmp(line->keyword, "use") != 0)
 		return refuse(
 			parser,
-			"a line starts with event, metric, let, node, about, locate, set, model, use, cpu, pmu, needs, part or basis, not '%.40s'",
+			"a line starts with event, metric, let, node, about, locate, set, model, use, cpu, pmu, needs, counts, part or basis, not '%.40s'",
 			line->keyword);
 	if (!line->name || line->joint || line->text || strlen(line->name) > MAX_PATTERN)
 		return refuse(parser, "'%s' takes one word, of up to %d characters", line->keyword,
