@@ -40,6 +40,14 @@ groups:
           summary: Port {{ $labels.port }} drops connections
           next: asp-accept 10 1
 
+      - alert: AspUnixListenerFull
+        expr: asp_accept_unix_listeners_peak_depth > asp_accept_unix_listeners_backlog
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The accept queue of {{ $labels.path }} is full
+          next: asp-accept 10 1
+
       - alert: AspRetransmits
         expr: rate(asp_tcpretrans_flows_segments_total[5m]) > 50
         for: 10m
