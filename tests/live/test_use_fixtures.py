@@ -166,6 +166,19 @@ def test_disk_figures(machine):
                                     "errors": 13}
 
 
+def test_the_time_before_a_disk_is_first_used_counts_in_its_means(machine):
+    def set_reads(count):
+        machine.set_disks({"md0": [count] + [0] * 10, "loop0": [0] * 11})
+
+    set_reads(0)
+    machine.write("sys/block", {"md0/size": 2048, "loop0/size": 0})
+    use = start_use(under=machine.under)
+    time.sleep(1.7)
+    machine.apply(use, lambda: set_reads(100))
+    tables = finish(use)
+    assert tables.one("disks")["reads_per_second"] * tables.seconds == approx(100, rel=0.2)
+
+
 @pytest.mark.parametrize("readable", [True, False])
 def test_failed_commands_are_errors_only_on_a_disk_that_has_failed_a_request(machine, readable):
     def set_failed(**counts):

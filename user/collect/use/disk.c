@@ -193,7 +193,7 @@ static bool sample_line(struct meter *meter, char *line)
 {
 	double device[2], counters[NR_COUNTERS], in_flight;
 	char *name;
-	bool ever_used;
+	bool exists;
 
 	line += pseudofs_parse(line, device, 2) - line;
 	line += strspn(line, " ");
@@ -205,15 +205,18 @@ static bool sample_line(struct meter *meter, char *line)
 		*slash = '!'; /* as sysfs has it */
 	in_flight = counters[IN_FLIGHT];
 	counters[IN_FLIGHT] = 0; /* no total: its fall would look like a reset */
-	ever_used = counters[READS] + counters[WRITES] + in_flight > 0;
-	if (ever_used && !isnan(pseudofs_number(meter->fs, "/sys/class/block/%s/partition", name)))
+	/* Not a spare loop device. One that is only idle needs its rows, which count in its means.
+	 */
+	exists = counters[READS] + counters[WRITES] + in_flight > 0 ||
+		 pseudofs_number(meter->fs, "/sys/block/%s/size", name) > 0;
+	if (exists && !isnan(pseudofs_number(meter->fs, "/sys/class/block/%s/partition", name)))
 		return true;
 	counters[FAILED] = pseudofs_number(meter->fs, "/sys/block/%s/device/ioerr_cnt", name);
 	counters[TIMED_OUT] = pseudofs_number(meter->fs, "/sys/block/%s/device/iotmo_cnt", name);
 	meter_deltas(meter, name, counters, NR_COUNTERS);
 	if (counters[FAILED] > 0)
 		counters[FAILED] = io_errors_among(meter, name, counters[FAILED]);
-	if (ever_used)
+	if (exists)
 		add_disk(meter, name, counters, in_flight);
 	return true;
 }
