@@ -176,8 +176,14 @@ int BPF_PROG(sweep, __u32 ended_epoch)
 			       .epoch = ended_epoch ?: window_epoch(),
 			       .is_thorough = ended_epoch || ++sweeps % THOROUGH_SWEEP == 0 };
 
-	bpf_for_each_map_elem(&unix_exchanges, sweep_exchange, &sweep, 0);
-	bpf_for_each_map_elem(&lookups, sweep_lookup, &sweep, 0);
+	if (sweep.is_thorough || has_new_exchanges) {
+		WRITE_ONCE(has_new_exchanges, false);
+		bpf_for_each_map_elem(&unix_exchanges, sweep_exchange, &sweep, 0);
+	}
+	if (sweep.is_thorough || has_lookups) {
+		WRITE_ONCE(has_lookups, false);
+		bpf_for_each_map_elem(&lookups, sweep_lookup, &sweep, 0);
+	}
 	return 0;
 }
 

@@ -28,6 +28,7 @@ struct lookup {
 };
 
 GROWING_HASH(struct lookup_key, struct lookup, 8192) lookups SEC(".maps");
+static bool has_lookups;
 /* The inodes of sockets. On loopback, the refusal comes before the query's send has returned. */
 LRU_HASH(__u64, bool, 4096) refused_sockets SEC(".maps");
 
@@ -76,6 +77,7 @@ __noinline int udp_sent(__u64 address)
 		if (!query || head.bytes[2] & DNS_IS_ANSWER)
 			break;
 		err = bpf_map_update_elem(&lookups, &key, &lookup, BPF_NOEXIST);
+		sweep_request(&has_lookups);
 		if (!err)
 			row_count_request(&lookup.row);
 		else if (err != -EEXIST)
@@ -150,8 +152,10 @@ static long sweep_lookup(void *map, const struct lookup_key *key, const struct l
 	bool refused;
 
 	if (socket_inode((const struct sock *)waiting->sk) == key->inode &&
-	    (__s64)(sweep->now_ns - waiting->query_ns) < LOOKUP_TIMEOUT_NS)
+	    (__s64)(sweep->now_ns - waiting->query_ns) < LOOKUP_TIMEOUT_NS) {
+		sweep_request(&has_lookups);
 		return 0;
+	}
 	refused = bpf_map_lookup_elem(&refused_sockets, &key->inode);
 	if (!take_lookup(&lookup, key))
 		return 0;

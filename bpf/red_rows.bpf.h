@@ -50,6 +50,13 @@ struct sweep {
 	bool is_thorough;
 };
 
+/* A sweep visits every bucket, however few entries there are. This lets it skip an empty map. */
+static __always_inline void sweep_request(bool *is_wanted)
+{
+	if (!READ_ONCE(*is_wanted))
+		WRITE_ONCE(*is_wanted, true);
+}
+
 GROWING_HASH(struct row_key, struct request_tally, 8192) rows SEC(".maps");
 /* Who last took a call to each server. */
 LRU_HASH(struct callee_key, struct owner, 4096) callees SEC(".maps");

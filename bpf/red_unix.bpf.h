@@ -28,6 +28,7 @@ struct unix_exchange {
 
 /* By the address of that end's socket. */
 GROWING_HASH(__u64, struct unix_exchange, 32768) unix_exchanges SEC(".maps");
+static bool has_new_exchanges;
 LRU_HASH(struct ip_address, struct unix_path, 4096) unix_paths SEC(".maps");
 
 static __always_inline bool has_unread_data(const struct sock *sk)
@@ -193,6 +194,7 @@ static __always_inline void exchange_starts(struct unix_exchange *exchange, cons
 	if (end == server && !exchange->is_read && !has_unread_data(server))
 		return;
 	err = bpf_map_update_elem(&unix_exchanges, &end, exchange, BPF_NOEXIST);
+	sweep_request(&has_new_exchanges);
 	if (!err)
 		row_count_request(&exchange->row);
 	else if (err != -EEXIST)
@@ -327,6 +329,8 @@ static long sweep_exchange(void *map, const __u64 *end, struct unix_exchange *ex
 	const struct sock *client = (const void *)exchange->client;
 	bool is_old = (__s64)(sweep->now_ns - exchange->request_ns) > SHORT_WAIT_NS;
 
+	if (!exchange->has_waited)
+		sweep_request(&has_new_exchanges);
 	if (exchange->row.key.epoch > sweep->epoch || (exchange->has_waited && !sweep->is_thorough))
 		return 0;
 	if (socket_inode(client) != exchange->client_inode)
