@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "array.h"
 
@@ -14,7 +15,7 @@
 /* A process that has not run for this long is a sleeper. */
 #define AWAKE_NS (5 * NSEC_PER_SEC)
 #define FD_PERIOD_NS (10 * NSEC_PER_SEC)
-/* Beyond this many new PIDs, listing /proc is cheaper than trying each. */
+/* With more new PIDs than this, or than there are tasks, listing /proc beats trying each. */
 #define MAX_TRIES 4096
 /* The last few of the previous sample may have been in the middle of their fork. */
 #define RETRIES 8
@@ -62,16 +63,18 @@ static int meet_all(struct process_list *known)
 	return err;
 }
 
-/* PIDs are handed out in order, and /proc/loadavg ends with the latest. */
+/* PIDs are handed out in order, and /proc/loadavg ends with "RUNNING/TASKS LATEST". */
 static int meet_new(struct process_list *known, struct meter *meter, bool thorough)
 {
-	const char *field = strrchr(pseudofs_text(meter->fs, "/proc/loadavg") ?: "", ' ');
-	long from = known->last_pid, to = field ? strtol(field, NULL, 10) : 0;
+	const char *field = strrchr(pseudofs_text(meter->fs, "/proc/loadavg") ?: "", '/');
+	char *rest = "";
+	long tasks = field ? strtol(field + 1, &rest, 10) : 0;
+	long from = known->last_pid, to = strtol(rest, NULL, 10);
 	size_t nr_sorted = known->nr;
 	int err = 0;
 
 	known->last_pid = to;
-	if (thorough || from <= 0 || to < from || to - from > MAX_TRIES)
+	if (thorough || from <= 0 || to < from || to - from > MIN(tasks, MAX_TRIES))
 		return meet_all(known);
 	for (from -= RETRIES; !err && from < to;)
 		err = meet(known, nr_sorted, (pid_t)++from);

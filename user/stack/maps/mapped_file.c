@@ -14,6 +14,7 @@
 #define MAX_DEVICE_TIMEOUTS 3
 #define MAX_IDLE_SWEEPS 60
 #define MAX_IDLE_BYTES (16 << 20)
+#define ALIAS_REUSE_NS NSEC_PER_SEC
 #define MAX_ALIASES 512 /* busybox has some 400 */
 
 static const char vdso_path[] = "[vdso]";
@@ -360,8 +361,16 @@ static const char *keep_alias(struct mapped_file *file, const char *name)
 	return alias;
 }
 
+/* A burst of processes is mostly of one command. A name that fills its buffer may have been cut. */
+static bool search_applies(const struct alias_search *last, const struct mapping *mapping)
+{
+	return !strcmp(last->comm, mapping->comm) && strlen(last->comm) < sizeof(last->comm) - 1 &&
+	       mapping->since_ns < last->time_ns + ALIAS_REUSE_NS;
+}
+
 int mapping_find_alias(struct mapping *mapping, const struct target_ids *ids)
 {
+	struct alias_search *last = &mapping->file->last_search;
 	struct search search = { .ids = *ids };
 	struct helper_job job = HELPER_JOB(search_job, &search, TARGET_PATIENCE_NS);
 	int err;
@@ -369,10 +378,18 @@ int mapping_find_alias(struct mapping *mapping, const struct target_ids *ids)
 	if (!*mapping->comm || mapping->alias_sought)
 		return 0;
 	mapping->alias_sought = true;
+	if (search_applies(last, mapping)) {
+		mapping->alias = last->alias;
+		return 0;
+	}
 	snprintf(search.path, sizeof(search.path), "%s", mapping->file->path);
 	memcpy(search.comm, mapping->comm, sizeof(search.comm));
 	err = helper_run(&job);
+	if (err && err != -ENOENT)
+		return err;
 	if (!err && strcmp(search.alias, basename(mapping->file->path)) != 0)
 		mapping->alias = keep_alias(mapping->file, search.alias);
-	return err == -ENOENT ? 0 : err;
+	*last = (struct alias_search){ .alias = mapping->alias, .time_ns = mapping->since_ns };
+	memcpy(last->comm, mapping->comm, sizeof(last->comm));
+	return 0;
 }

@@ -25,6 +25,11 @@ struct mapped_file {
 	struct image *image;
 	char **aliases;
 	size_t nr_aliases, aliases_capacity;
+	struct alias_search {
+		char comm[TARGET_COMM_SIZE];
+		const char *alias;
+		uint64_t time_ns;
+	} last_search;
 	/* The key, from here to the end of the path. */
 	struct file_id id;
 	char path[];

@@ -16,10 +16,12 @@
 
 /*
  * Waking for each change lets us take hold of a file while its process still lives. In a burst
- * that costs too much, so each period allows only so many wake-ups.
+ * that costs too much, so each period allows only so many wake-ups. After a period with far more
+ * changes than they could have covered, it allows none.
  */
 #define PERIOD_NS (50 * NSEC_PER_MSEC)
 #define WAKEUPS_PER_PERIOD 16
+#define FLOOD_RECORDS (16 * WAKEUPS_PER_PERIOD)
 
 #define CPU_CHECK_NS NSEC_PER_SEC
 
@@ -44,7 +46,7 @@ struct sideband {
 	int rings_epoll;
 	int gate_epoll; /* holds rings_epoll, and is shut to stop wake-ups */
 	uint64_t period_start_ns;
-	unsigned int wakeups;
+	unsigned int wakeups, records; /* in this period */
 	uint64_t cpus_checked_ns;
 	long nr_online;
 	int nr_cpus;
@@ -328,16 +330,20 @@ static void set_gate(struct sideband *sideband, uint32_t events)
 
 static void start_period(struct sideband *sideband, uint64_t now)
 {
-	if (sideband->wakeups >= WAKEUPS_PER_PERIOD)
+	bool was_shut = sideband->wakeups >= WAKEUPS_PER_PERIOD;
+	bool stays_shut = was_shut && sideband->records >= FLOOD_RECORDS;
+
+	if (was_shut && !stays_shut)
 		set_gate(sideband, EPOLLIN);
-	sideband->wakeups = 0;
+	sideband->wakeups = stays_shut ? WAKEUPS_PER_PERIOD : 0;
+	sideband->records = 0;
 	sideband->period_start_ns = now;
 }
 
 /* Later records stay in their rings: what led to them may be in a ring already looked at. */
-static int merge(struct sideband_ring **rings, int count, uint64_t until_ns, change_fn take,
-		 void *ctx)
+static int merge(struct sideband *sideband, int count, uint64_t until_ns, change_fn take, void *ctx)
 {
+	struct sideband_ring **rings = sideband->pending;
 	int err = 0;
 
 	while (!err) {
@@ -354,6 +360,7 @@ static int merge(struct sideband_ring **rings, int count, uint64_t until_ns, cha
 		}
 		if (!oldest)
 			break;
+		sideband->records++;
 		err = ring_pop(oldest, take, ctx);
 	}
 	return err;
@@ -376,7 +383,7 @@ int sideband_drain(struct sideband *sideband, uint64_t until_ns, change_fn take,
 		if (ring->head != ring->tail)
 			sideband->pending[count++] = ring;
 	}
-	err = merge(sideband->pending, count, until_ns, take, ctx);
+	err = merge(sideband, count, until_ns, take, ctx);
 	for (int i = 0; i < count; i++) {
 		gap.gap_start_ns = earliest(gap.gap_start_ns, sideband->pending[i]->gap_start_ns);
 		sideband->pending[i]->gap_start_ns = 0;
