@@ -35,6 +35,8 @@ static __always_inline void switch_out(void *ctx, struct thread *thread, struct 
 	matches = task_is_target(task);
 	times_end_run(thread, task, now_ns, epoch, matches);
 	thread_begin_wait(thread, task, state, now_ns);
+	if (views.history)
+		history_switch_out(thread);
 	if (views.states.enabled)
 		states_switch_out(ctx, thread, task, matches);
 	if (views.offcpu.enabled && (matches || task_is_dependency(task)))
@@ -107,11 +109,7 @@ static __always_inline void switch_threads(void *ctx, bool preempt, struct task_
 	if (!window)
 		return;
 	epoch = READ_ONCE(window->epoch);
-	/* A history has to put waits in order with events that go by the true clock. */
-	if (views.history && READ_ONCE(following))
-		now_ns = bpf_ktime_get_ns();
-	else
-		now_ns = views.summaries ? switch_clock(task_rq(next), epoch) : 0;
+	now_ns = views.summaries ? switch_clock(task_rq(next), epoch) : 0;
 	if (leaving)
 		switch_out(ctx, leaving, prev, switch_out_state(ctx, preempt, prev), window, epoch,
 			   thread_time(leaving, now_ns));

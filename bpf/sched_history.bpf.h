@@ -63,6 +63,12 @@ static __always_inline void history_birth(struct thread *thread)
 	thread->history.is_new = true;
 }
 
+static __always_inline void history_switch_out(struct thread *thread)
+{
+	if (READ_ONCE(following))
+		thread->history.start_ns = bpf_ktime_get_ns();
+}
+
 /* What asp-why needs beyond the reason. @task must still be in the call that it waits in. */
 static __always_inline void history_classify(struct wait_record *record, struct task_struct *task)
 {
@@ -94,6 +100,7 @@ static __always_inline void history_describe(struct wait_record *record,
 	record->kind = RECORD_WAIT;
 	record->pid = task_pid(task);
 	record->wait = thread->wait;
+	record->wait.start_ns = history_wait_start(thread);
 	record->flags = (thread->history.is_new ? WAIT_IS_FIRST : 0) |
 			(thread->history.follows_lost ? WAIT_FOLLOWS_LOST : 0);
 	record->other_tid = 0;
@@ -105,7 +112,7 @@ static __always_inline void history_describe(struct wait_record *record,
 static __always_inline bool history_was_woken(const struct thread *thread)
 {
 	return (thread->wait.state != TASK_RUNNING || thread->history.is_new) &&
-	       thread->history.woken_ns + EARLY_WAKING_NS >= thread->wait.start_ns;
+	       thread->history.woken_ns + EARLY_WAKING_NS >= history_wait_start(thread);
 }
 
 /* @task is getting the CPU from @prev, or with none, got it while the probe was not looking. */
@@ -113,6 +120,7 @@ static __noinline void history_wait_ended(struct thread *thread, struct task_str
 					  struct task_struct *prev, const struct run_delay *delay)
 {
 	struct wait_record *record = ring_reserve(&sched_ring, sizeof(*record));
+	struct run_delay timed = *delay;
 	struct wait *wait;
 
 	if (!record) {
@@ -123,12 +131,13 @@ static __noinline void history_wait_ended(struct thread *thread, struct task_str
 	wait = &record->wait;
 	history_describe(record, thread, task);
 	thread->history.follows_lost = false;
-	wait->running_ns = delay->now_ns;
+	timed.now_ns = max(prev ? ring_record_time(record) : delay->now_ns, wait->start_ns);
+	wait->running_ns = timed.now_ns;
 	if (history_was_woken(thread)) {
 		wait->woken_ns = clamp(thread->history.woken_ns, wait->start_ns, wait->running_ns);
 		wait->waker = thread->history.waker;
 	} else {
-		wait->woken_ns = wait_woken_ns(&thread->wait, task, delay);
+		wait->woken_ns = wait_woken_ns(wait, task, &timed);
 		wait->waker = (struct waker){};
 	}
 	record->throttled_ns = delay->throttled_ns;
@@ -148,7 +157,7 @@ static __always_inline void history_switch_in(struct thread *thread, struct task
 {
 	if (READ_ONCE(following))
 		history_wait_ended(thread, task, prev, delay);
-	thread->history.woken_ns = 0;
+	thread->history.start_ns = thread->history.woken_ns = 0;
 	thread->history.is_new = false;
 }
 

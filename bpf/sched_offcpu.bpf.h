@@ -128,6 +128,7 @@ static __always_inline void wait_sample_fill(struct wait_sample *sample, __u32 k
 	sample->kind = kind;
 	sample->epoch = thread->epoch;
 	sample->wait = thread->wait;
+	sample->history_start_ns = history_wait_start(thread);
 	sample->time_ns = sample->file = 0;
 	sample->weight_ns = thread->offcpu.weight_ns;
 	sample->period_ns = thread->offcpu.period_ns;

@@ -259,7 +259,8 @@ struct wait_sample {
 	__u32 kind;
 	__u32 epoch;
 	struct wait wait;
-	__u64 time_ns; /* its part within the epoch */
+	__u64 history_start_ns; /* its start_ns in a struct wait_record */
+	__u64 time_ns;          /* its part within the epoch */
 	/* It was taken with a chance of min(1, weight_ns / period_ns). */
 	__u64 weight_ns;
 	__u64 period_ns;

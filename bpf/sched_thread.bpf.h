@@ -196,8 +196,9 @@ struct thread {
 		__u64 moved_throttled_ns;
 	} throttle;
 
-	/* The history view: how the current wait was ended. */
+	/* The history view: when the current wait began, and how it was ended. */
 	struct {
+		__u64 start_ns; /* 0 if asp was not following then */
 		__u64 woken_ns;
 		struct waker waker;
 		bool is_new;
@@ -231,6 +232,15 @@ bool needs_wakeups;
 bool following;
 /* For asp: when one of them last found no room. */
 __u64 history_lost_ns;
+
+/*
+ * A history puts waits in order with messages, and so needs the true clock. Sums keep to
+ * switch_clock(), with which they agree with the kernel's CPU time.
+ */
+static __always_inline __u64 history_wait_start(const struct thread *thread)
+{
+	return (views.history ? thread->history.start_ns : 0) ?: thread->wait.start_ns;
+}
 
 static __always_inline void tid_filter_add(struct task_struct *task)
 {

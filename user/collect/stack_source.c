@@ -46,10 +46,11 @@ void stack_source_observe(struct stack_source *source, stack_observer observer, 
 }
 
 int stack_source_share(const struct stack_source *source, const struct stack_sample *sample,
-		       const struct wait *wait, const struct named_stack *named)
+		       uint64_t wait_start_ns, const struct named_stack *named)
 {
-	return source->observer ? source->observer(source->observer_ctx, sample, wait, named->stack)
-				: 0;
+	return source->observer
+		       ? source->observer(source->observer_ctx, sample, wait_start_ns, named->stack)
+		       : 0;
 }
 
 struct stack_config stack_source_config(const struct stack_source *source)

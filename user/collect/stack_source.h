@@ -24,10 +24,9 @@ struct named_stack {
 };
 
 struct stack_source;
-struct wait;
 
-/* @wait is the one that the stack is of, or NULL if the thread was on a CPU. */
-typedef int (*stack_observer)(void *ctx, const struct stack_sample *sample, const struct wait *wait,
+/* @wait_start_ns names the wait that the stack is of. It is 0 if the thread was on a CPU. */
+typedef int (*stack_observer)(void *ctx, const struct stack_sample *sample, uint64_t wait_start_ns,
 			      const struct stack *stack);
 
 /* For open. */
@@ -39,7 +38,7 @@ void stack_source_expect_wakers(struct stack_source *source);
 /* For open: @observer gets the stacks that other collectors share, which can be of any process. */
 void stack_source_observe(struct stack_source *source, stack_observer observer, void *ctx);
 int stack_source_share(const struct stack_source *source, const struct stack_sample *sample,
-		       const struct wait *wait, const struct named_stack *named);
+		       uint64_t wait_start_ns, const struct named_stack *named);
 
 /* For load: the value of stack_config in stack.bpf.h, and the size for a ring of stacks. */
 struct stack_config stack_source_config(const struct stack_source *source);

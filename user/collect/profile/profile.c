@@ -105,7 +105,7 @@ static int take_sample(void *ctx, const void *record, size_t size)
 
 	(profile->request.wall ? &profile->waits.budget_user : &profile->budget_user)->nr_stacks++;
 	err = stack_source_name(profile->stack_source, stack, &named)
-		      ?: stack_source_share(profile->stack_source, stack, NULL, &named);
+		      ?: stack_source_share(profile->stack_source, stack, 0, &named);
 	if (err || sample->owner.epoch == EPOCH_OF_DEPENDENCY)
 		return err;
 	profile->nr_taken[sample->owner.epoch % 2] += sample->owner.stream == STREAM_MAIN;

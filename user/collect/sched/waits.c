@@ -34,8 +34,8 @@ static int take_begun(void *ctx, const void *record, size_t size)
 
 	waits->budget_user.nr_stacks++;
 	err = stack_source_name(waits->stack_source, stack_of(sample), &named)
-		      ?: stack_source_share(waits->stack_source, stack_of(sample), &sample->wait,
-					    &named);
+		      ?: stack_source_share(waits->stack_source, stack_of(sample),
+					    sample->history_start_ns, &named);
 	return err || sample->of_dependency ? err
 					    : accounts_note_stack(waits->accounts, sample, &named);
 }
@@ -91,8 +91,8 @@ static int name_sleepers(struct sleepers *sleepers)
 	for (size_t i = 0; !err && i < sleepers->nr; i++) {
 		const struct wait_sample *sample = &sleepers->asleep[i];
 
-		err = stack_source_share(waits->stack_source, &sleepers->stacks[i], &sample->wait,
-					 &named[i]);
+		err = stack_source_share(waits->stack_source, &sleepers->stacks[i],
+					 sample->history_start_ns, &named[i]);
 		if (!err && !sample->of_dependency)
 			err = accounts_note_sleeper(waits->accounts, sample, &named[i]);
 	}

@@ -39,7 +39,7 @@ static int take_message(void *ctx, const void *record, size_t size)
 		       ?: services_take(follower->services, record, connection);
 }
 
-static int take_stack(void *ctx, const struct stack_sample *sample, const struct wait *wait,
+static int take_stack(void *ctx, const struct stack_sample *sample, uint64_t wait_start_ns,
 		      const struct stack *stack)
 {
 	struct follower *follower = ctx;
@@ -47,7 +47,7 @@ static int take_stack(void *ctx, const struct stack_sample *sample, const struct
 	if (!follower->nr_links || !sample->tid)
 		return 0;
 	return history_add_stack(follower->services->history, sample->pid, sample->tid,
-				 sample->time_ns, wait ? wait->start_ns : 0, stack);
+				 sample->time_ns, wait_start_ns, stack);
 }
 
 static int take_open_wait(void *ctx, const void *record, size_t size)
