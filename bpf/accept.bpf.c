@@ -38,8 +38,7 @@ static __always_inline void join_queue(const struct sock *sk)
 	start_timing(&(__u64){ (__u64)sk }, listener);
 }
 
-/* It was accepted. If it still seems to wait, the timer has yet to notice, or the hook missed it.
- */
+/* It was accepted. If it still seems to wait, the timer is late, or the hook missed it. */
 static __always_inline void accepted_socket_closes(const struct sock *sk)
 {
 	const struct queued *entry = bpf_map_lookup_elem(&queued, &sk);
@@ -72,8 +71,7 @@ int BPF_PROG(on_destroy, struct sock *sk)
 
 	if (!entry)
 		return 0;
-	/* One that was reset in the queue stays there until it is accepted or its listener closes.
-	 */
+	/* One reset in the queue stays there until it is accepted or its listener closes. */
 	if (clock == ACCEPTS_BY_TIMER && listener_by_address(entry->listener_address))
 		notice_accept(sk, entry);
 	bpf_map_delete_elem(&queued, &sk);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: (MIT OR GPL-2.0-only) */
-/* What asp-files keeps for each thread: the operation that it is in, and the files that it knows.
- */
+/* What asp-files keeps for each thread: the operation it is in, and the files it knows. */
 #pragma once
 
 #include "files_async.bpf.h"

@@ -70,8 +70,7 @@ static inline __u32 glibc_mutex_owner(const struct glibc_mutex *mutex, __u32 fla
 	return mutex->owner;
 }
 
-/* The TID, as the waiter knows it, that the lock gives as its owner, or 0. It may be no thread's.
- */
+/* The TID, as the waiter knows it, of the owner in the lock, or 0. It may be no thread's. */
 static inline __u32 mutex_owner(const struct glibc_mutex *mutex, __u32 flags)
 {
 	__u32 tid = flags & LOCK_OWNER_IN_WORD ? mutex->word & LOCK_TID_MASK

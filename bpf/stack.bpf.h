@@ -157,8 +157,7 @@ __noinline int stack_add_go_stack(struct stack_extent *extent, __s64 tls_offset)
 	go.room -= STACK_CHUNK; /* for rounding */
 	if (!room || !extent || !go_find_stacks(task, tls_offset, &go))
 		return 0;
-	/* The process chooses the top. Any size past the limit will do, and this one cannot wrap.
-	 */
+	/* The process chooses the top. Any size past the limit will do, and this cannot wrap. */
 	own = go.top ? go.top - extent->base : extent->size;
 	own = stack_round_up(min(own, limit + 1));
 	if (go.other_sp < go.other_top) {
@@ -317,7 +316,7 @@ static __always_inline void *stack_reserve_to_fit(void *ring, const struct stack
 static __always_inline void *stack_capture(void *ring, void *ctx, const __u64 header_size)
 {
 	struct stack_extent extent = stack_extent_of(bpf_get_current_task_btf());
-	__u64 now_ns = bpf_ktime_get_ns();
+	__u64 now_ns = bpf_ktime_get_ns(); /* from before the heap walk, for cost_ns */
 	struct stack_sample *sample;
 	void *record;
 

@@ -160,8 +160,7 @@ int BPF_PROG(on_state, const struct sock *sk, int from, int to)
 {
 	struct socket_info *info;
 
-	/* Not from SYN_RECV on: a server's count starts with SYN-ACKs, which have their own hook.
-	 */
+	/* Not from SYN_RECV on: a server's count starts with SYN-ACKs, which have a hook. */
 	if (to != TCP_SYN_SENT && to != TCP_ESTABLISHED && to != TCP_CLOSE)
 		return 0;
 	info = socket_info_peek(sk);

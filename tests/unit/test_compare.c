@@ -255,8 +255,7 @@ static const struct column stack_columns[] = {
 	{ "samples", NULL, TYPE_INT, UNIT_COUNT, MERGE_SUM, .sort = true },
 };
 
-/* A server that runs for @busy of each second, and whose samples swing by @swing around @samples.
- */
+/* A server running for @busy of each second, and whose samples swing by @swing around @samples. */
 static struct run *make_server(double busy, int samples, int swing)
 {
 	const struct table_def threads = { "threads", NULL, VIEW_GRID,

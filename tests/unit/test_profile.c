@@ -60,8 +60,7 @@ static void test_thinning_keeps_totals_exact_and_shares_fair(void **state)
 
 	srandom(1);
 	for (int i = 0; i < 400000; i++) {
-		/* Each stack has its own time, and so its own stride: the first was never thinned.
-		 */
+		/* Each stack has its own time, so its own stride: the first was never thinned. */
 		int stack = i / 50000;
 		__u64 stride = STRIDE_ONE + 50ULL * stack,
 		      period = 1 + random() % (100 * stack + 1);

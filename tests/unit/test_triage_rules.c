@@ -192,8 +192,7 @@ static const struct example {
 		  "offcpu", "save;@pthread_mutex_lock",
 		  "time_ns=5e9") "offcpu.stacks pid=8 comm=app frames=load;@pthread_mutex_lock time_ns=5e9" },
 
-	/* The target comes before the machine, the worst three of a kind are kept, and asp is not.
-	 */
+	/* The target precedes the machine, the worst three of a kind are kept, and asp is not. */
 	{ "disk-full:0 disk-wait:7",
 	  THREAD(7, "disk_ns=3e9") MOUNT("state=ok space_used=1 available_bytes=0") },
 	{ "disk-wait:7 disk-full:0",

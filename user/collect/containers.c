@@ -178,8 +178,7 @@ static int find_names(void *arg)
 	return 0;
 }
 
-/* Each job that gets stuck costs a thread of the helper, so the pauses double while that goes on.
- */
+/* Each stuck job costs a thread of the helper, so the pauses double while that goes on. */
 static void pause_naming(struct containers *containers)
 {
 	bool goes_on = containers->interval - containers->paused_until <= REFRESH_PERIOD;

@@ -160,8 +160,7 @@ static int mark_end(struct resolver *resolver, enum step last, const struct fram
 	return *root ? 0 : -ENOMEM;
 }
 
-/* The first runtime that has anything to add does so. They are those of the program that runs now.
- */
+/* The first runtime with anything to add does so. They are those of the program that runs now. */
 static int merge_heap_frames(const struct process *process, struct stack_merge *merge)
 {
 	int err = 0;

@@ -42,8 +42,7 @@ struct runtime {
 
 	/* Moves the cursor to the caller of the frame @at. Returns an enum step, or -ENOMEM. */
 	int (*step)(void *state, struct unwinder *unwinder, const struct location *at);
-	/* Unless those frames are named from their file, as native ones are. NULL if out of memory.
-	 */
+	/* Unless those frames are named from their file, as native ones are. NULL for no memory. */
 	const struct frame *(*name)(void *state, struct stack_pool *pool,
 				    const struct location *at);
 	/* Rewrites a named stack, or leaves it by putting no frame. Returns 0 or -ENOMEM. */

@@ -23,8 +23,7 @@ bool invoker_distrusts(uid_t uid);
  * has passed safe_path_check(), which alone sets @problem.
  */
 int safe_path_resolve(const char *path, char name[NAME_MAX + 1], struct problem *problem);
-/* Refuses @entry, called @name in @dir, if it is a link or FIFO that another user may have planted.
- */
+/* Refuses @entry, called @name in @dir, if it is a link or FIFO another user may have planted. */
 int safe_path_check(int dir, const char *name, const struct stat *entry, struct problem *problem);
 /* Links in /proc are the kernel's, and only it can follow them. */
 bool safe_path_is_procfs(int dir);

@@ -52,8 +52,7 @@ static void find_heavy_syscalls(struct check *check, const struct window *w)
 		sampled = syscall_share(w, p->who, &hottest);
 		if (at_least(sampled, SYSCALL_SHARE).no)
 			continue;
-		/* Where a disk holds the load back, fewer calls help nobody who has CPU to spare.
-		 */
+		/* Where a disk holds the load back, fewer calls help nobody with CPU to spare. */
 		if (at_least(cpus, BOUND_TIME).no &&
 		    gives_way_to(check, &disk_wait_rule, (struct who){}))
 			continue;

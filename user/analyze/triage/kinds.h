@@ -17,6 +17,5 @@ enum {
 
 /* "disk-wait", say. */
 const char *triage_kind_name(size_t kind);
-/* Whether a finding's kind, @name, is that of this rule. Slow requests' are named by their cause.
- */
+/* Whether a finding's kind, @name, is this rule's. Slow requests' are named by their cause. */
 bool triage_is_of_kind(const char *name, size_t kind);

@@ -258,8 +258,7 @@ static void add_finding(struct check *check, const struct window *w, const struc
 	say_figures(f, w, delay);
 }
 
-/* Of the services that one cause delays, the one whose chain leads through the others tells most.
- */
+/* Of the services that one cause delays, the one that leads through the others tells most. */
 static void put_outermost_first(struct check *check)
 {
 	for_each_finding(outer, check) {

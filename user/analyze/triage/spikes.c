@@ -91,8 +91,7 @@ static bool is_due_to_asp(const struct finding *finding, bool is_first_second)
 {
 	struct own own = run_own(window_of(finding)->run);
 
-	/* As it starts, asp reads the symbols of all that runs. That can delay work, not stop it.
-	 */
+	/* As it starts, asp reads the symbols of all that runs. That only delays work. */
 	if (is_first_second && finding->gravity != FAILING)
 		return true;
 	return (own.pid && finding->who.pid == own.pid) ||

@@ -196,8 +196,7 @@ static int take_finding(struct flight_watch *watch, const struct table *findings
 				 .seen_ns = watch->judged_ns };
 	bool is_new = false;
 
-	/* A healthy service has such delays daily, and their saves would displace those that
-	 * matter. */
+	/* A healthy service has such delays daily. Their saves would displace important ones. */
 	if (service && !strcmp(gravity, "notable"))
 		return 0;
 	snprintf(seen.service, sizeof(seen.service), "%s", service ?: "");

@@ -18,8 +18,7 @@ struct listen_drops {
 
 /* Call it for each interval, before its listeners. */
 int listen_drops_advance(struct listen_drops *drops);
-/* Lowers *@count, the growth of @listener's counter in this interval, to what it can have refused.
- */
+/* Lowers *@count, @listener's counter's growth in this interval, to what it can have refused. */
 int listen_drops_limit(struct listen_drops *drops, const struct listener_state *listener,
 		       __u32 *count);
 void listen_drops_clear(struct listen_drops *drops);

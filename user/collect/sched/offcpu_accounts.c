@@ -32,8 +32,7 @@ struct share {
 	enum coverage_kind coverage;
 	double exact_ns;
 	double estimate_ns;
-	/* Of the waits behind the estimate: their time, and the log of the chance to miss them all.
-	 */
+	/* Of the waits behind the estimate: their time, and the log of the chance to miss all. */
 	double sampled_ns, log_miss;
 };
 
@@ -361,8 +360,7 @@ int accounts_output_thread(struct offcpu_accounts *accounts, const struct thread
 		/* Its other waits are taken to be like those that were sampled. */
 		others = others_for_each(exp(sum.log_miss * fmax(rest / sum.sampled_ns, 1)));
 	} else if (open && times->open_ns < period_ns) {
-		/* The longer a wait, the likelier an epoch ends in it: that too is a fair sample.
-		 */
+		/* The longer a wait, the likelier an epoch ends in it: a fair sample too. */
 		open->estimate_ns = 1;
 		scale = rest;
 	} else {

@@ -205,8 +205,7 @@ static bool sample_line(struct meter *meter, char *line)
 		*slash = '!'; /* as sysfs has it */
 	in_flight = counters[IN_FLIGHT];
 	counters[IN_FLIGHT] = 0; /* no total: its fall would look like a reset */
-	/* Not a spare loop device. One that is only idle needs its rows, which count in its means.
-	 */
+	/* Not a spare loop device. An idle disk needs its rows, which count in its means. */
 	exists = counters[READS] + counters[WRITES] + in_flight > 0 ||
 		 pseudofs_number(meter->fs, "/sys/block/%s/size", name) > 0;
 	if (exists && !isnan(pseudofs_number(meter->fs, "/sys/class/block/%s/partition", name)))

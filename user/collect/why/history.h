@@ -112,8 +112,7 @@ int history_note_open_wait(struct history *history, const struct wait_record *re
 int history_show_open_waits(struct history *history, uint64_t now_ns);
 void history_hide_open_waits(struct history *history);
 
-/* Drops what is older than @time_ns, except for requests still unanswered. Returns the bytes left.
- */
+/* Drops what is older than @time_ns, except unanswered requests. Returns the bytes left. */
 size_t history_trim(struct history *history, uint64_t time_ns);
 void history_keep_stacks(const struct history *history);
 void history_reset(struct history *history);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The services that connections belong to. services.c finds their requests; review.c explains them.
- */
+/* The services that connections belong to. services.c finds requests; review.c explains them. */
 #pragma once
 
 #include "collect/why/causes.h"

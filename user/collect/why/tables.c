@@ -214,8 +214,7 @@ static bool is_small(const struct service *service, const double ns[NR_REQUEST_C
 	       ns[CLASS_TYPICAL] <= MIN_SHARE * all_ns[CLASS_TYPICAL];
 }
 
-/* A node that is to blame has one row for all below it. A leaf has one for each part of its code.
- */
+/* A node to blame has one row for all below it. A leaf has one for each part of its code. */
 static int add_node(struct why_tables *tables, const struct service *service,
 		    const struct node *node)
 {

@@ -61,8 +61,7 @@ struct visit {
 	int link, depth;
 };
 
-/* Start with a zeroed one. Each walk replaces its links, in which a parent precedes its children.
- */
+/* Start with zeros. Each walk replaces its links, in which a parent precedes its children. */
 struct walk {
 	const struct history *history;
 	const struct parks *parks; /* may be NULL */

@@ -61,8 +61,7 @@ static void explain_run_queue(struct trail trail, struct link queue, const struc
 			?: last_call(queue.thread, wait->end_ns + SEND_RETURN_NS);
 	uint64_t until_ns = wait->end_ns;
 
-	/* A server that is woken often takes its caller's CPU, which is then no loss to the caller.
-	 */
+	/* A server that is woken often takes its caller's CPU, at no loss to the caller. */
 	if (other && call && call->peer && other->pid == call->peer->pid &&
 	    wait->reason == WAIT_PREEMPTED && stretch_length(stretch) < QUICK_CALL_NS) {
 		queue.kind = LINK_CALL;

@@ -59,8 +59,7 @@ struct mapped_files {
 	/* Of files since rewritten. They count for as long as a mapping has them. */
 	struct image **retired;
 	size_t nr_retired, retired_capacity;
-	/* A mount that hangs does so for all of its files. A device replaces the one in its slot.
-	 */
+	/* A mount that hangs does so for all its files. A device replaces the one in its slot. */
 	struct stalled_device {
 		uint64_t dev;
 		unsigned int timeouts; /* in a row */

@@ -73,8 +73,7 @@ static bool starts_threads(const char *function)
 	return !strcmp(function, "__clone");
 }
 
-/* Of a failed read: whether it may succeed later. Its slot then matches nothing, and is refilled.
- */
+/* Whether a failed read may succeed later. Its slot then matches nothing, and is refilled. */
 static bool is_passing(int err)
 {
 	return err && err != -ENOENT && err != -EBADMSG;

@@ -61,8 +61,7 @@ static bool step_by_offsets(struct cursor *cursor, const struct unwind_rule *rul
 	return have_return;
 }
 
-/* For the DWARF expressions of signal frames, PLT stubs and realigned stacks. None of them loops.
- */
+/* For the DWARF expressions of signal frames, PLT stubs and realigned stacks. None loops. */
 struct machine {
 	struct cursor *cursor;
 	uint64_t stack[MAX_OPERANDS];

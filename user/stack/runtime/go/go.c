@@ -195,8 +195,7 @@ static enum step step_out(struct traceback *traceback, struct cursor *cursor, in
 		if (!has_lr)
 			return STEP_LOST;
 	} else if (!cursor_read(cursor, sp + (ARCH_LINK_REGISTER ? 0 : size), &pc)) {
-		/* Of a deep goroutine that did not save its place, only the outer end was copied.
-		 */
+		/* Of a deep goroutine that did not save its place, only the outer end is here. */
 		return sp >= traceback->thread.low && sp < traceback->other.base &&
 				       go_is_on_goroutine(&traceback->thread, traceback->other.base)
 			       ? STEP_CUT

@@ -47,8 +47,7 @@ struct heap_sample {
 };
 
 const struct heap_object *heap_object_of(const struct heap_process *heap);
-/* Those that BPF took, or of a thread that is asleep those that it has now. Returns 0 or -ENOMEM.
- */
+/* Those that BPF took, or of a sleeping thread those that it has now. Returns 0 or -ENOMEM. */
 int heap_take_frames(struct heap_process *heap, const struct stack_merge *merge,
 		     struct heap_sample *taken);
 /* Gives the hint that says why the interpreter has not been found. */

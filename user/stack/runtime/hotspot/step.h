@@ -16,8 +16,7 @@ struct java_frame {
 	uint64_t address; /* in its code */
 	/* If it is compiled, its innermost scope; NO_SCOPE if it is only entering or leaving. */
 	uint32_t scope;
-	/* If it is interpreted, its method, and where in the bytecode it may be: the first that is.
-	 */
+	/* If interpreted, its method, and where in the bytecode it may be: the first that is. */
 	uint64_t method, bytecode[2];
 };
 

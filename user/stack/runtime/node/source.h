@@ -16,8 +16,7 @@ struct class_part {
 	uint32_t name_at; /* in class_names */
 };
 
-/* All zeros is an empty one. The arrays are in the order of the source, and the caller frees them.
- */
+/* All zeros is an empty one. The arrays are in source order, and the caller frees them. */
 struct source_outline {
 	uint32_t *line_starts;
 	struct class_part *class_parts;

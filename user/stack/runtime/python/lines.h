@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A function's table of lines, turned from each version's own format into one that can be searched.
- */
+/* A function's line table, turned from each version's own format into one that can be searched. */
 #pragma once
 
 #include <stddef.h>

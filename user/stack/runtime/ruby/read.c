@@ -11,8 +11,7 @@
 #include "stack/runtime/ruby/object.h"
 #include "util.h"
 
-/* How far from the end of the library its variables lie, and from the start of the VM its shapes.
- */
+/* How far from the library's end its variables lie, and from the start of the VM its shapes. */
 #define MAX_DATA_SIZE (512 << 10)
 #define MAX_VM_SIZE 1024
 #define METHOD_TYPE_MASK 15 /* of a definition's first byte */
@@ -23,8 +22,7 @@ static const struct ruby_offsets known_offsets[] = {
 #include "stack/runtime/ruby/layouts.def"
 };
 
-/* No version exports ruby_global_symbols. An operator's ID is its character, which gives it away.
- */
+/* No version exports ruby_global_symbols. An operator's ID is its character, which reveals it. */
 static bool find_symbols(struct memory *memory, uint64_t base, struct ruby_layout *ruby)
 {
 	uint64_t end = memory_object_end(memory, base) & ~7ULL;
