@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Names an interpreter's frames. A function's code is read once, for a process and all that it has
- * forked. */
+/* Names an interpreter's frames. A function's code is read once for a process and its forks. */
 #pragma once
 
 #include "model/stack.h"
