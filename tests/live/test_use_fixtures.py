@@ -215,6 +215,13 @@ def test_throughput_against_link_speed(machine):
     assert (link["errors"], link["drops"]) == (2, 7)
 
 
+def test_an_interface_that_is_up_has_a_row_before_its_first_packet(machine):
+    run("ip", "link", "add", "uplink", "up", "type", "veth", "peer", "name", "downlink")
+    defer(run, "ip", "link", "delete", "uplink")
+    machine.set_interfaces(dict.fromkeys(["uplink", "downlink"], ((0,) * 4,) * 2))
+    assert machine.watch(lambda: None).column("interfaces", "interface") == ["uplink"]
+
+
 def test_a_link_of_unknown_speed_has_no_utilisation(machine):
     run("ip", "link", "add", "empty", "type", "bridge")
     defer(run, "ip", "link", "delete", "empty")

@@ -65,6 +65,14 @@ static struct netdev_link netdev_link(int fd, const char *name)
 	return link;
 }
 
+static bool netdev_is_up(int fd, const char *name)
+{
+	struct ifreq request = {};
+
+	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", name);
+	return !ioctl(fd, SIOCGIFFLAGS, &request) && request.ifr_flags & IFF_UP;
+}
+
 static bool parse_queue(struct nlmsghdr *header, struct netdev_queue *queue)
 {
 	struct tcmsg *qdisc = NLMSG_DATA(header);
@@ -239,7 +247,8 @@ static bool sample_line(struct meter *meter, char *line)
 	queue = find_queue(state, link.index);
 	counters[QUEUE_DROPS] = queue ? (double)queue->drops : NAN;
 	meter_deltas(meter, name, counters, NR_COUNTERS);
-	if (total > 0)
+	/* One that is only idle needs its rows, which count in its means. */
+	if (total > 0 || netdev_is_up(state->fd, name))
 		add_interface(meter, name, counters, &link, queue ? (double)queue->packets : NAN);
 	return true;
 }
