@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <string.h>
 
 #include "array.h"
@@ -361,11 +362,11 @@ static const char *keep_alias(struct mapped_file *file, const char *name)
 	return alias;
 }
 
-/* A burst of processes is mostly of one command. A name that fills its buffer may have been cut. */
-static bool search_applies(const struct alias_search *last, const struct mapping *mapping)
+static bool is_recent_search_for(const struct alias_search *last, const struct search *search)
 {
-	return !strcmp(last->comm, mapping->comm) && strlen(last->comm) < sizeof(last->comm) - 1 &&
-	       mapping->since_ns < last->time_ns + ALIAS_REUSE_NS;
+	return !strcmp(last->comm, search->comm) && last->uid == search->ids.uid &&
+	       last->gid == search->ids.gid &&
+	       clock_ns(CLOCK_MONOTONIC) < last->time_ns + ALIAS_REUSE_NS;
 }
 
 int mapping_find_alias(struct mapping *mapping, const struct target_ids *ids)
@@ -373,23 +374,31 @@ int mapping_find_alias(struct mapping *mapping, const struct target_ids *ids)
 	struct alias_search *last = &mapping->file->last_search;
 	struct search search = { .ids = *ids };
 	struct helper_job job = HELPER_JOB(search_job, &search, TARGET_PATIENCE_NS);
+	bool is_gone;
 	int err;
 
 	if (!*mapping->comm || mapping->alias_sought)
 		return 0;
 	mapping->alias_sought = true;
-	if (search_applies(last, mapping)) {
+	memcpy(search.comm, mapping->comm, sizeof(search.comm));
+	/* With no arguments and no root left to read, all processes of a burst get one answer. */
+	is_gone = kill(ids->pid, 0) && errno == ESRCH;
+	if (is_gone && is_recent_search_for(last, &search)) {
 		mapping->alias = last->alias;
 		return 0;
 	}
 	snprintf(search.path, sizeof(search.path), "%s", mapping->file->path);
-	memcpy(search.comm, mapping->comm, sizeof(search.comm));
 	err = helper_run(&job);
 	if (err && err != -ENOENT)
 		return err;
 	if (!err && strcmp(search.alias, basename(mapping->file->path)) != 0)
 		mapping->alias = keep_alias(mapping->file, search.alias);
-	*last = (struct alias_search){ .alias = mapping->alias, .time_ns = mapping->since_ns };
-	memcpy(last->comm, mapping->comm, sizeof(last->comm));
+	if (is_gone) {
+		*last = (struct alias_search){ .alias = mapping->alias,
+					       .time_ns = clock_ns(CLOCK_MONOTONIC),
+					       .uid = ids->uid,
+					       .gid = ids->gid };
+		memcpy(last->comm, mapping->comm, sizeof(last->comm));
+	}
 	return 0;
 }

@@ -26,10 +26,12 @@ struct mapped_file {
 	char **aliases;
 	size_t nr_aliases, aliases_capacity;
 	struct alias_search {
-		char comm[TARGET_COMM_SIZE];
 		const char *alias;
 		uint64_t time_ns;
-	} last_search;
+		uid_t uid;
+		gid_t gid;
+		char comm[TARGET_COMM_SIZE];
+	} last_search; /* for a process that had ended */
 	/* The key, from here to the end of the path. */
 	struct file_id id;
 	char path[];
