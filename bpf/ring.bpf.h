@@ -97,12 +97,6 @@ static __always_inline void *ring_reserve(void *ring, __u64 size)
 	return record;
 }
 
-/* When it was reserved, which spares a second look at the clock. */
-static __always_inline __u64 ring_record_time(const void *record)
-{
-	return ((const ring_header *)record)[-1];
-}
-
 static __always_inline __u64 ring_submit_flags(bool wake)
 {
 	return wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;

@@ -63,12 +63,6 @@ static __always_inline void history_birth(struct thread *thread)
 	thread->history.is_new = true;
 }
 
-static __always_inline void history_switch_out(struct thread *thread)
-{
-	if (READ_ONCE(following))
-		thread->history.start_ns = bpf_ktime_get_ns();
-}
-
 /* What asp-why needs beyond the reason. @task must still be in the call that it waits in. */
 static __always_inline void history_classify(struct wait_record *record, struct task_struct *task)
 {
@@ -131,7 +125,7 @@ static __noinline void history_wait_ended(struct thread *thread, struct task_str
 	wait = &record->wait;
 	history_describe(record, thread, task);
 	thread->history.follows_lost = false;
-	timed.now_ns = max(prev ? ring_record_time(record) : delay->now_ns, wait->start_ns);
+	timed.now_ns = max(delay->now_ns, wait->start_ns);
 	wait->running_ns = timed.now_ns;
 	if (history_was_woken(thread)) {
 		wait->woken_ns = clamp(thread->history.woken_ns, wait->start_ns, wait->running_ns);

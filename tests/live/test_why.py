@@ -19,7 +19,7 @@ from pytest import approx
 
 from harness import SLOWDOWN, Process, asp, defer, run, start_asp, stolen_ns, stopped, wait_until
 from tsa_support import wait_until_asleep
-from waits import LAST_CPU, play, ready
+from waits import LAST_CPU, play, ready, schedstat
 from why_support import (BACK, FRONT, MIDDLE, Client, causes_of, get_together, napped,
                          napped_off_cpu, run_first, seconds_in, server, service_at, watch)
 
@@ -62,6 +62,22 @@ def test_a_chain_of_three_has_its_parts_and_adds_up(disable):
     assert list(dict.fromkeys((row["depth"], row["pid"]) for row in naps)) == list(enumerate(
         [front.pid, middle.pid, back.pid]))
     assert naps[-1]["tid"] in [row["waker_tid"] for row in segments if row["object"] == "@back"]
+
+
+@pytest.mark.undisturbed
+def test_a_wait_for_a_cpu_is_shared_among_those_that_had_it():
+    front = server()
+    os.sched_setaffinity(front.pid, LAST_CPU)
+    hogs = [Process(shell, "-c", "echo ready; while :; do :; done", cpus=LAST_CPU)
+            for shell in ("sh", "bash")]
+    for hog in hogs:
+        hog.expect("ready")
+    tracer = watch("-p", front.pid)
+    before = [schedstat(hog.pid)[0] for hog in hogs]
+    Client().get("/burn/100", times=5)
+    ran = [(schedstat(hog.pid)[0] - start) / 1e9 for hog, start in zip(hogs, before)]
+    result = tracer.stop()
+    assert [seconds_in(causes_of(result, pid=hog.pid)) for hog in hogs] == approx(ran, rel=0.25)
 
 
 @pytest.mark.matrix
