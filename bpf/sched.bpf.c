@@ -22,7 +22,7 @@ static __always_inline __u64 thread_time(const struct thread *thread, __u64 now_
 
 static __always_inline void switch_out(void *ctx, struct thread *thread, struct task_struct *task,
 				       __u32 state, const struct window *window, __u32 epoch,
-				       __u64 now_ns, __u64 history_ns)
+				       __u64 now_ns)
 {
 	bool timed = views.summaries && thread->life == ALIVE, matches;
 
@@ -36,7 +36,7 @@ static __always_inline void switch_out(void *ctx, struct thread *thread, struct 
 	times_end_run(thread, task, now_ns, epoch, matches);
 	thread_begin_wait(thread, task, state, now_ns);
 	if (views.history)
-		thread->history.start_ns = history_ns;
+		thread->history.start_ns = thread->history.switch_ns;
 	if (views.states.enabled)
 		states_switch_out(ctx, thread, task, matches);
 	if (views.offcpu.enabled && (matches || task_is_dependency(task)))
@@ -64,7 +64,7 @@ static __always_inline void end_queueing(struct thread *thread, struct task_stru
 
 static __always_inline void switch_in(void *ctx, struct thread *thread, struct task_struct *task,
 				      struct task_struct *prev, const struct window *window,
-				      __u32 epoch, __u64 now_ns, __u64 history_ns)
+				      __u32 epoch, __u64 now_ns)
 {
 	struct run_delay delay = { .now_ns = now_ns };
 	bool matches = task_is_target(task);
@@ -85,7 +85,7 @@ static __always_inline void switch_in(void *ctx, struct thread *thread, struct t
 	if (views.states.locks && thread->open.states.open_lock.object.type)
 		lock_wait_ended(thread, task);
 	if (views.history) {
-		delay.now_ns = history_ns ?: now_ns;
+		delay.now_ns = thread->history.switch_ns ?: delay.now_ns;
 		history_switch_in(thread, task, prev, &delay);
 	}
 	thread->wait.start_ns = 0;
@@ -98,7 +98,7 @@ static __always_inline void switch_threads(void *ctx, bool preempt, struct task_
 	struct thread *leaving = wants_prev ? thread_of(prev) : NULL;
 	struct thread *arriving = next->pid ? thread_of(next) : NULL;
 	const struct window *window;
-	__u64 now_ns, history_ns;
+	__u64 now_ns;
 	__u32 epoch;
 
 	/* Threads that are not the target do not even pay for the clock. */
@@ -111,15 +111,14 @@ static __always_inline void switch_threads(void *ctx, bool preempt, struct task_
 	if (!window)
 		return;
 	epoch = READ_ONCE(window->epoch);
+	if (views.history)
+		history_time_switch(leaving, arriving);
 	now_ns = views.summaries ? switch_clock(task_rq(next), epoch) : 0;
-	/* One reading for both threads: asp-why tells by it that one took the other's place. */
-	history_ns = views.history && READ_ONCE(following) ? bpf_ktime_get_ns() : 0;
 	if (leaving)
 		switch_out(ctx, leaving, prev, switch_out_state(ctx, preempt, prev), window, epoch,
-			   thread_time(leaving, now_ns), history_ns);
+			   thread_time(leaving, now_ns));
 	if (arriving)
-		switch_in(ctx, arriving, next, prev, window, epoch, thread_time(arriving, now_ns),
-			  history_ns);
+		switch_in(ctx, arriving, next, prev, window, epoch, thread_time(arriving, now_ns));
 }
 
 SEC("tp_btf/sched_switch")

@@ -63,6 +63,20 @@ static __always_inline void history_birth(struct thread *thread)
 	thread->history.is_new = true;
 }
 
+/*
+ * One reading for both threads: asp-why tells by it that one took the other's place. It is kept in
+ * their records, since on Linux 6.1 the switch hook has no BPF stack to spare.
+ */
+static __always_inline void history_time_switch(struct thread *leaving, struct thread *arriving)
+{
+	__u64 now_ns = READ_ONCE(following) ? bpf_ktime_get_ns() : 0;
+
+	if (leaving)
+		leaving->history.switch_ns = now_ns;
+	if (arriving)
+		arriving->history.switch_ns = now_ns;
+}
+
 /* What asp-why needs beyond the reason. @task must still be in the call that it waits in. */
 static __always_inline void history_classify(struct wait_record *record, struct task_struct *task)
 {
@@ -114,7 +128,6 @@ static __noinline void history_wait_ended(struct thread *thread, struct task_str
 					  struct task_struct *prev, const struct run_delay *delay)
 {
 	struct wait_record *record = ring_reserve(&sched_ring, sizeof(*record));
-	struct run_delay timed = *delay;
 	struct wait *wait;
 
 	if (!record) {
@@ -125,13 +138,12 @@ static __noinline void history_wait_ended(struct thread *thread, struct task_str
 	wait = &record->wait;
 	history_describe(record, thread, task);
 	thread->history.follows_lost = false;
-	timed.now_ns = max(delay->now_ns, wait->start_ns);
-	wait->running_ns = timed.now_ns;
+	wait->running_ns = max(delay->now_ns, wait->start_ns);
 	if (history_was_woken(thread)) {
 		wait->woken_ns = clamp(thread->history.woken_ns, wait->start_ns, wait->running_ns);
 		wait->waker = thread->history.waker;
 	} else {
-		wait->woken_ns = wait_woken_ns(wait, task, &timed);
+		wait->woken_ns = max(wait_woken_ns(wait, task, delay), wait->start_ns);
 		wait->waker = (struct waker){};
 	}
 	record->throttled_ns = delay->throttled_ns;

@@ -198,7 +198,9 @@ struct thread {
 
 	/* The history view: when the current wait began, and how it was ended. */
 	struct {
-		__u64 start_ns; /* 0 if asp was not following then */
+		/* By the true clock, or 0 if asp was not following then. */
+		__u64 switch_ns;
+		__u64 start_ns;
 		__u64 woken_ns;
 		struct waker waker;
 		bool is_new;
