@@ -24,6 +24,10 @@ from waits import play, ready
 FIXTURE = Path(__file__).parent / "data/version-1.asp"
 BURN = WORKLOADS / "burn"
 
+# A round rate can fall in step with the timer ticks of a guest that shares the CPU.
+HERTZ = 499
+PERIOD_NS = 10**9 // HERTZ
+
 
 @pytest.fixture
 def out(tmp_path):
@@ -65,8 +69,8 @@ def cpu():
     path = temporary_directory() / "cpu.pprof"
     burn = start_burn("split", 400, cpus=[0])
     began = time.time()
-    tracer = start_asp("profile", "-p", burn.pid, "-F", 500, "--exact", "--by", "pid,tid,uid,cpu",
-                       "--interval", "100ms", "-o", path)
+    tracer = start_asp("profile", "-p", burn.pid, "-F", HERTZ, "--exact", "--by",
+                       "pid,tid,uid,cpu", "--interval", "100ms", "-o", path)
     work = let_burn(burn)
     tracer.stop()
     profile = Profile(path)
@@ -87,10 +91,10 @@ def recording():
 
 def test_cpu_time_is_samples_times_the_period(cpu):
     assert cpu.types == ["samples/count", "cpu/nanoseconds[dflt]"]
-    assert (cpu.head["PeriodType"], cpu.head["Period"]) == ("cpu nanoseconds", "2000000")
-    assert all(values["cpu"] == values["samples"] * 2_000_000 for values, _, _ in cpu.samples)
-    assert cpu.total("cpu") + missed(cpu) * 2_000_000 \
-        == cpu.work.sampled_as(cpu.work.cpu_ns, 2_000_000)
+    assert (cpu.head["PeriodType"], cpu.head["Period"]) == ("cpu nanoseconds", str(PERIOD_NS))
+    assert all(values["cpu"] == values["samples"] * PERIOD_NS for values, _, _ in cpu.samples)
+    assert cpu.total("cpu") + missed(cpu) * PERIOD_NS \
+        == cpu.work.sampled_as(cpu.work.cpu_ns, PERIOD_NS)
     assert cpu.total("cpu", "major_part") / cpu.total("cpu") \
         == sampled_share(0.75, cpu.total("samples"))
 
@@ -158,13 +162,13 @@ def test_samples_of_cycles_are_not_called_time(tmp_path, out):
 
 
 def test_wall_time_is_labelled_on_or_off_the_cpu(out):
-    done = profile_burn("doze", 600, "--wall", "--exact", "-F", 500, "-o", out)
+    done = profile_burn("doze", 600, "--wall", "--exact", "-F", HERTZ, "-o", out)
     wall = Profile(out)
     assert wall.types == ["wall/nanoseconds[dflt]"]
     on, off = wall.focus("state=on-cpu"), wall.focus("state=off-cpu")
     assert on.total("wall") + off.total("wall") == wall.total("wall")
-    assert on.total("wall") + missed(wall) * 2_000_000 \
-        == done.work.sampled_as(done.cpu_ns, 2_000_000)
+    assert on.total("wall") + missed(wall) * PERIOD_NS \
+        == done.work.sampled_as(done.cpu_ns, PERIOD_NS)
     assert off.total("wall", "doze") > 0.9 * wall.total("wall", "doze") > 0
 
 

@@ -229,9 +229,10 @@ function takeOrder(count) {
 		Atomics.wait(count, 0, 0);
 }
 
+// It does not sleep(), which takes V8's one lock for all Atomics and so can wake the worker too.
 function placeOrders(count) {
 	for (let woken = 0; woken < 20; woken += Atomics.notify(count, 0))
-		sleep(5);
+		for (const end = Date.now() + 5; Date.now() < end;);
 }
 
 function wake() {
