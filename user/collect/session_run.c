@@ -15,6 +15,7 @@
 #define POLL_PERIOD_NS (100 * NSEC_PER_MSEC)
 /* Summing up this many threads, once a second, takes about half of 1% of a CPU. */
 #define THREADS_PER_PERCENT 200
+#define SWEEP_PERIOD_NS (60 * NSEC_PER_SEC)
 #define NEVER UINT64_MAX
 
 struct schedule {
@@ -23,6 +24,7 @@ struct schedule {
 	uint64_t intervals_left;
 	uint64_t poll_ns;
 	uint64_t events_since_ns;
+	uint64_t swept_ns;
 };
 
 static uint64_t now(void)
@@ -187,6 +189,16 @@ static int deliver_intervals(struct session *session)
 	return err;
 }
 
+/* By time too: the runtimes' caches shrink only after a sweep, and can far outgrow the pool. */
+static void sweep_stacks(struct session *session, struct schedule *schedule)
+{
+	if (!stack_pool_sweep_is_due(session->pool) &&
+	    session->span.end_ns - schedule->swept_ns < SWEEP_PERIOD_NS)
+		return;
+	stack_pool_sweep(session->pool);
+	schedule->swept_ns = session->span.end_ns;
+}
+
 static int end_interval(struct session *session, struct schedule *schedule)
 {
 	const struct listener *listener = session->listener;
@@ -199,8 +211,8 @@ static int end_interval(struct session *session, struct schedule *schedule)
 	err = err ?: deliver_intervals(session);
 	if (!err && listener->interval_done)
 		err = listener->interval_done(listener->ctx);
-	if (listener->streams && stack_pool_sweep_is_due(session->pool))
-		stack_pool_sweep(session->pool);
+	if (listener->streams)
+		sweep_stacks(session, schedule);
 	session->span.start_ns = session->span.end_ns;
 	return err;
 }
@@ -306,6 +318,7 @@ static int start(struct session *session, struct schedule *schedule)
 		.intervals_left = opts->count ?: NEVER,
 		.poll_ns = time + POLL_PERIOD_NS,
 		.events_since_ns = time,
+		.swept_ns = time,
 	};
 	err = session_step_all(session, start);
 	if (!err && listener->started)
