@@ -22,7 +22,7 @@ struct prober {
 	struct prober_opts opts;
 	struct links links;
 	pthread_t thread;
-	bool has_thread;
+	bool has_thread, catches_suspend;
 
 	pthread_mutex_t lock; /* of the members down to the next gap */
 	pthread_cond_t wake;
@@ -292,17 +292,13 @@ static void suspend(struct prober *prober)
 static void *run(void *arg)
 {
 	struct prober *prober = arg;
-	sighandler_t usual = signal(SIGTSTP, on_suspend);
 
-	if (usual == SIG_IGN)
-		signal(SIGTSTP, SIG_IGN);
 	probe_within_budget(prober);
 	while (atomic_exchange(&asked_to_suspend, false)) {
 		suspend(prober);
 		begin_probing_all(prober);
 		probe_within_budget(prober);
 	}
-	signal(SIGTSTP, usual);
 	return NULL;
 }
 
@@ -329,6 +325,10 @@ int prober_start(struct prober *prober)
 {
 	int err;
 
+	/* Here and not in the thread, which may first run long after the probes are in. */
+	prober->catches_suspend = signal(SIGTSTP, on_suspend) != SIG_IGN;
+	if (!prober->catches_suspend)
+		signal(SIGTSTP, SIG_IGN);
 	prober->ticked_ns = now();
 	begin_probing_all(prober);
 	if (prober->links.err)
@@ -348,6 +348,9 @@ void prober_stop(struct prober *prober)
 		pthread_join(prober->thread, NULL);
 	prober->has_thread = false;
 	links_clear(&prober->links);
+	if (prober->catches_suspend)
+		signal(SIGTSTP, SIG_DFL);
+	prober->catches_suspend = false;
 }
 
 void prober_free(struct prober *prober)
