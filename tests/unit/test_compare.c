@@ -77,6 +77,17 @@ static void test_correlated_intervals_raise_few_false_alarms(void **state)
 	}
 }
 
+static void test_a_huge_change_stands_out_from_a_short_drift(void **state)
+{
+	struct series before = {}, after = {};
+
+	for (int i = 0; i < 10; i++) {
+		series_add(&before, 100 + i / 10.0);
+		series_add(&after, 120 + i % 2 / 10.0);
+	}
+	assert_true(series_p_value(&before, &after) < 0.001);
+}
+
 static void test_adjustment_is_benjamini_hochberg(void **state)
 {
 	double p[] = { 0.04, NAN, 0.01, 0.03, 0.5 };
@@ -307,6 +318,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_uncorrelated_series_follow_the_t_table),
 		cmocka_unit_test(test_correlated_intervals_raise_few_false_alarms),
+		cmocka_unit_test(test_a_huge_change_stands_out_from_a_short_drift),
 		cmocka_unit_test(test_adjustment_is_benjamini_hochberg),
 		cmocka_unit_test(test_among_many_noisy_metrics_only_the_planted_one_moves),
 		cmocka_unit_test(test_a_first_interval_that_ran_long_leaves_the_others_in),

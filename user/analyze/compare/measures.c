@@ -8,6 +8,8 @@
 #include "util.h"
 
 #define SIMPSON_STEPS 128
+/* With one degree of freedom, the tails are so heavy that no change at all would stand out. */
+#define MIN_FREEDOM 2
 
 void series_add(struct series *series, double value)
 {
@@ -44,7 +46,7 @@ static struct estimate estimate_mean(const struct series *series)
 	/* A short series understates its correlation by about this much. */
 	r = clamp(r + (1 + 4 * r) / n, 0, 1);
 	freedom = fmax(n * (1 - r) / (1 + r) - 1, 1);
-	return (struct estimate){ mean, spread / n / freedom, freedom };
+	return (struct estimate){ mean, spread / n / freedom, fmax(freedom, MIN_FREEDOM) };
 }
 
 /* With t = sqrt(freedom) / tan(x), the tail of Student's density is a power of sin(x). */
