@@ -7,7 +7,7 @@ import time
 
 import pytest
 from footprint import BPFTOOL, map_id
-from harness import PLACE, Cgroup, Process, asp, run, start_asp, stopped, wait_until
+from harness import PLACE, Cgroup, Process, asp, run, start_asp, stopped, wait_until, workload
 from pytest import approx
 from waits import LAST_CPU, MS, play, ready, renice, schedstat, spinning, threads_of, trace
 from withheld import assert_nothing_else_lost
@@ -197,18 +197,22 @@ def test_slower_shows_the_quotas_part_in_text():
 
 
 def test_slower_lists_just_the_slow_waits_as_they_come():
-    hog = ready("spin", 0, "hog", cpus=LAST_CPU)
+    hog = workload("serve", cpus=LAST_CPU, under=["chrt", "--fifo", 2])
+    hog.expect("ready")
     target = ready("spin", cpus=LAST_CPU)
     threshold = 1 << 20  # the edge of a bucket
     tracer = trace("runqlat", target, "--slower", f"{threshold}ns")
+    # Among equals, a third process could have its turn between the two every time.
+    os.sched_setscheduler(target.pid, os.SCHED_FIFO, os.sched_param(1))
     wait_until(lambda: tracer.out.text().count('"latency_ns"') > 20, "events before the end")
+    os.sched_setscheduler(target.pid, os.SCHED_OTHER, os.sched_param(0))
     result = tracer.stop()
     events = result.rows("events")
     (row,) = result.rows("latency")
     assert len(events) == sum(n for low, _, n in row["latency_ns"]["buckets"] if low >= threshold)
     assert max(event["latency_ns"] for event in events) == row["latency_ns"]["max"]
     assert {(event["tid"], event["cpu"]) for event in events} == {(target.pid, LAST_CPU[0])}
-    assert (hog.pid, "hog") in {(event["prev_pid"], event["prev_comm"]) for event in events}
+    assert (hog.pid, "serve") in {(event["prev_pid"], event["prev_comm"]) for event in events}
 
 
 def test_a_thread_that_never_runs_shows_and_is_clipped_to_the_window():

@@ -445,7 +445,7 @@ def test_default_recordings_differ_in_nothing_large_but_a_planted_regression(fav
     def record(name, percent):
         server = workload("serve", percent, under=["chrt", "--fifo", 1])
         server.expect("ready")
-        asp("record", "-p", server.pid, "--interval", "260ms", "-o", tmp_path / name, "2.6",
+        asp("record", "-p", server.pid, "--interval", "130ms", "-o", tmp_path / name, "2.6",
             cgroup=favoured())
         server.stop(status=-signal.SIGINT)
         return tmp_path / name
