@@ -150,6 +150,34 @@ static void a_wait_that_times_out_and_is_tried_again_goes_to_its_last_waker(void
 	assert_int_equal(ms_in(*state, "sleep", SERVER_PID), 0);
 }
 
+static void a_lock_that_is_handed_over_after_a_timeout_leads_to_its_holder(void **state)
+{
+	blocked(*state, 101, 10, 15, WAIT_CONDITION, BY_TIMER);
+	blocked(*state, 102, 15.01, 15.05, WAIT_CONDITION, BY(101));
+	/* This holder was asleep for most of the wait, so it only happened to block then. */
+	blocked(*state, 101, 20, 30, WAIT_CONDITION, BY_TIMER);
+	blocked(*state, 102, 19, 29, WAIT_TIMER, BY_TIMER);
+	blocked(*state, 102, 30.01, 30.05, WAIT_CONDITION, BY(101));
+	request(*state, 1, 101, 9, 9, 31);
+	assert_int_equal(ms_in(*state, "sleep", SERVER_PID), 10);
+	assert_int_equal(
+		history_thread(&((struct scene *)*state)->history, 101)->waits.items->waker_tid,
+		102);
+}
+
+static void a_request_from_before_a_look_prolongs_it_briefly_and_seldom(void **state)
+{
+	struct services *services = &((struct scene *)*state)->services;
+
+	on_server(*state, 1, 0, -2, MESSAGE_ARRIVED);
+	on_server(*state, 1, 101, -2, MESSAGE_READ);
+	assert_true(services_have_slow_request(services, MS(100)));
+	assert_true(services_have_slow_request(services, MS(3000)));
+	assert_false(services_have_slow_request(services, MS(3200)));
+	assert_false(services_have_slow_request(services, MS(59000)));
+	assert_true(services_have_slow_request(services, MS(61000)));
+}
+
 /* Thread 101 waits while 102 to 110 have the lock in turn. */
 static void convoy(struct scene *scene, double turn_ms)
 {
@@ -417,6 +445,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		SCENE(a_wait_that_times_out_and_is_tried_again_goes_to_its_last_waker),
+		SCENE(a_lock_that_is_handed_over_after_a_timeout_leads_to_its_holder),
+		SCENE(a_request_from_before_a_look_prolongs_it_briefly_and_seldom),
 		SCENE(a_convoy_of_short_turns_is_the_locks_fault),
 		SCENE(a_convoy_of_long_turns_is_the_holders_fault),
 		SCENE(a_holder_that_overtook_the_waiter_is_not_blamed_for_its_idleness),

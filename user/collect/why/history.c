@@ -72,6 +72,38 @@ static struct past_wait past_wait_of(const struct wait_record *record)
 	};
 }
 
+static struct past_wait *last_wait(const struct thread_history *thread)
+{
+	return thread->waits.nr ? &thread->waits.items[thread->waits.nr - 1] : NULL;
+}
+
+/*
+ * A thread that times out on the GIL asks for it, and may have it before it can wait again, so that
+ * nobody wakes it. The holder shows all the same: it ran until then, and now has to @wait for that
+ * thread.
+ */
+static void note_handover(struct history *history, const struct thread_history *holder,
+			  const struct past_wait *wait)
+{
+	struct thread_history *taker = history_thread(history, wait->waker_tid);
+	const struct past_wait *earlier = last_wait(holder);
+	struct past_wait *timed;
+	size_t end;
+
+	if (!taker || taker->pid != holder->pid)
+		return;
+	end = timeline_before(taker->waits, wait->start_ns);
+	timed = end ? &taker->waits.items[end - 1] : NULL;
+	if (!timed || timed->waker_kind != WAKER_TIMER || !is_on_futex(timed) ||
+	    wait->start_ns < timed->woken_ns || wait->start_ns > timed->end_ns + RETRY_NS)
+		return;
+	if (earlier && earlier->reason != WAIT_PREEMPTED &&
+	    earlier->woken_ns > (timed->start_ns + timed->woken_ns) / 2)
+		return;
+	timed->waker_kind = WAKER_THREAD;
+	timed->waker_tid = holder->tid;
+}
+
 int history_add_wait(struct history *history, const struct wait_record *record)
 {
 	struct thread_history *thread = thread_of(history, record);
@@ -81,6 +113,8 @@ int history_add_wait(struct history *history, const struct wait_record *record)
 		return -ENOMEM;
 	if (wait.flags & WAIT_IS_FIRST)
 		thread->parent_tid = wait.waker_tid;
+	if (wait.waker_kind == WAKER_THREAD && is_on_futex(&wait))
+		note_handover(history, thread, &wait);
 	return timeline_add(thread->waits, &wait);
 }
 
@@ -118,11 +152,6 @@ int history_note_open_wait(struct history *history, const struct wait_record *re
 	thread->open = past_wait_of(record);
 	thread->open.flags |= WAIT_IS_OPEN;
 	return 0;
-}
-
-static const struct past_wait *last_wait(const struct thread_history *thread)
-{
-	return thread->waits.nr ? &thread->waits.items[thread->waits.nr - 1] : NULL;
 }
 
 int history_show_open_waits(struct history *history, uint64_t now_ns)

@@ -17,6 +17,8 @@
 
 /* With enum wait_flags: it had not ended when asp last looked, which is its end_ns. */
 #define WAIT_IS_OPEN (1 << 7)
+/* Between a timeout and the next try, a thread runs for less than this. */
+#define RETRY_NS (500 * NSEC_PER_USEC)
 
 struct past_wait {
 	uint64_t start_ns, woken_ns, end_ns;
@@ -25,6 +27,11 @@ struct past_wait {
 	uint32_t waker_tid, other_tid; /* the latter as in struct wait_record */
 	uint8_t reason, waker_kind, object_type, flags;
 };
+
+static inline bool is_on_futex(const struct past_wait *wait)
+{
+	return wait->reason == WAIT_LOCK || wait->reason == WAIT_CONDITION;
+}
 
 struct timed_stack {
 	uint64_t time_ns; /* for a wait, its start */

@@ -15,6 +15,9 @@
 #define FIRST_REQUESTS 20
 #define FIRST_REQUESTS_NS (700 * NSEC_PER_MSEC)
 #define MAX_UNANSWERED_WALKS 16
+/* How long and how often a service's requests from before a look can prolong it. */
+#define OLD_REQUEST_WAIT_NS (3 * NSEC_PER_SEC)
+#define OLD_REQUEST_PERIOD_NS (60 * NSEC_PER_SEC)
 
 static uint64_t slow_from_ns(const struct services *services, const struct service *service)
 {
@@ -272,16 +275,24 @@ static bool is_long(const struct services *services, const struct service *servi
 	       services_follow(services, service);
 }
 
-bool services_have_slow_request(const struct services *services, uint64_t now_ns)
+/* Only its end tells a stall from a long poll. But it may never be answered. */
+static bool may_await_old_request(struct service *service, uint64_t now_ns)
+{
+	if (!service->awaited_ns || now_ns - service->awaited_ns > OLD_REQUEST_PERIOD_NS)
+		service->awaited_ns = now_ns;
+	return now_ns - service->awaited_ns < OLD_REQUEST_WAIT_NS;
+}
+
+bool services_have_slow_request(struct services *services, uint64_t now_ns)
 {
 	for (const struct connection *each = services->history->connections; each;
 	     each = each->next) {
 		uint64_t since_ns = MIN(each->unread_ns ?: each->last_ns, now_ns);
 
-		/* One from before may never be answered, and is no reason to go on for ever. */
 		if (connection_awaits_reply(each) &&
 		    is_long(services, each->service, now_ns - since_ns) &&
-		    (each->unread_ns || since_ns > services->history->start_ns))
+		    (each->unread_ns || since_ns > services->history->start_ns ||
+		     may_await_old_request(each->service, now_ns)))
 			return true;
 	}
 	for (const struct service *each = services->all; each; each = each->hh.next) {

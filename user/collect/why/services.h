@@ -39,6 +39,7 @@ struct service {
 	bool is_wanted, speaks_http2;
 	uint32_t last_reader, last_pid; /* the latest thread and process to serve it */
 	uint64_t last_ns;
+	uint64_t awaited_ns; /* when a look last began to wait for a request from before it */
 
 	struct hist recent;                               /* for the median */
 	double nr_recent, nr_early_reads, nr_late_writes; /* signs of requests that overlap */
@@ -85,7 +86,7 @@ int services_review(struct services *services, uint64_t time_ns, bool may_wait);
  */
 int services_review_unanswered(struct services *services, uint64_t now_ns, uint64_t min_age_ns);
 /* Whether one is unanswered, or has just been answered. */
-bool services_have_slow_request(const struct services *services, uint64_t now_ns);
+bool services_have_slow_request(struct services *services, uint64_t now_ns);
 /* Explains the whole run of the thread @tid as one request. */
 int services_review_command(struct services *services, uint32_t tid, uint64_t from_ns,
 			    uint64_t to_ns);

@@ -9,11 +9,15 @@
 
 #define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-/* The first that matches counts: a pool is made of a condition, and a condition of a lock. */
+/*
+ * The first that matches counts: a pool is made of a condition, and a condition of a lock. Python
+ * ends each of them by taking the GIL.
+ */
 static const struct {
 	enum wait_purpose purpose;
 	const char *const *words;
 } purposes[] = {
+	{ PURPOSE_LOCK, WORDS("take_gil", "PyEval_RestoreThread") },
 	{ PURPOSE_SLEEP, WORDS(".sleep", "#sleep", "_sleep", "usleep", "JVM_Sleep") },
 	{ PURPOSE_RESOURCE, WORDS("Future", "Pool", "pool", "Semaphore", ".join", "#join") },
 	{ PURPOSE_NOTIFICATION,
@@ -21,7 +25,7 @@ static const struct {
 		"Object.wait", "Queue.get", "Queue#pop", "CountDownLatch", "condition_variable",
 		"Condvar") },
 	{ PURPOSE_LOCK, WORDS("Lock", "_lock", "lock_", ".lock", "Mutex", "mutex", "Monitor",
-			      "monitorenter", "flock", "take_gil") },
+			      "monitorenter", "flock") },
 };
 
 static bool has_any(const char *name, const char *const *words)

@@ -2,8 +2,6 @@
 /* Explains what one thread did: it ran, waited for a CPU, or was blocked. */
 #include "collect/why/walk_private.h"
 
-/* Between a timeout and the next try, a thread runs for less than this. */
-#define RETRY_NS (500 * NSEC_PER_USEC)
 /* A condition variable uses two words in turn. */
 #define FUTEX_SPREAD 8
 /* Waking takes this long even with a CPU to spare. */

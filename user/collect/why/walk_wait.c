@@ -60,11 +60,6 @@ static enum wait_purpose purpose_of(const struct blocking *blocking)
 	return PURPOSE_UNKNOWN;
 }
 
-static bool is_on_futex(const struct past_wait *wait)
-{
-	return wait->reason == WAIT_LOCK || wait->reason == WAIT_CONDITION;
-}
-
 /* What the thread did to a socket next, if that follows from this wait. */
 static const struct transfer *transfer_after(const struct blocking *blocking)
 {
