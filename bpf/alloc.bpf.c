@@ -35,12 +35,7 @@ struct call {
 	__u16 nr_nested;
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct call);
-} calls SEC(".maps");
+TASK_STORAGE(struct call) calls SEC(".maps");
 
 /* The sampled blocks whose frees are reported, each with the serial of its probing. */
 struct {

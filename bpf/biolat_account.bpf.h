@@ -21,12 +21,7 @@ struct owner {
  * By the address of a request's first bio, since 6.1 has no tracepoint that shows a new request
  * to its submitter. A merge leaves an entry behind, until the bio is reused or it ages out.
  */
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 1);
-	__type(key, __u64);
-	__type(value, struct owner);
-} owners SEC(".maps");
+LRU_HASH(__u64, struct owner, 1) owners SEC(".maps");
 
 PERCPU_TALLY(struct biolat_local) local_rows SEC(".maps");
 GROWING_HASH(struct biolat_key, struct biolat_row, 1) shared_rows SEC(".maps");

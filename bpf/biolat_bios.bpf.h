@@ -16,12 +16,7 @@ struct bio_start {
 };
 
 /* By the bio's address. One that is pushed out ends as an untimed request. */
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 1);
-	__type(key, __u64);
-	__type(value, struct bio_start);
-} bios SEC(".maps");
+LRU_HASH(__u64, struct bio_start, 1) bios SEC(".maps");
 
 /* asp lists any other device that has no requests, and did I/O, as unmeasured. */
 GROWING_HASH(union disk_name, bool, 1) timed_disks SEC(".maps");

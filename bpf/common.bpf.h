@@ -100,6 +100,22 @@ static __always_inline void count_lost(__u32 cause)
 		__type(value, value_type);               \
 	}
 
+#define LRU_HASH(key_type, value_type, entries)      \
+	struct {                                     \
+		__uint(type, BPF_MAP_TYPE_LRU_HASH); \
+		__uint(max_entries, entries);        \
+		__type(key, key_type);               \
+		__type(value, value_type);           \
+	}
+
+#define TASK_STORAGE(value_type)                         \
+	struct {                                         \
+		__uint(type, BPF_MAP_TYPE_TASK_STORAGE); \
+		__uint(map_flags, BPF_F_NO_PREALLOC);    \
+		__type(key, int);                        \
+		__type(value, value_type);               \
+	}
+
 /* The entry for @key, zeroed if it is new. NULL if there is no room. */
 static __always_inline void *tally_try(void *tally, const void *key)
 {

@@ -5,12 +5,7 @@
 #include "target.bpf.h"
 
 /* By PID, the time until which it counts: a PID is used again. */
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 1024);
-	__type(key, __u32);
-	__type(value, __u64);
-} asp_dependencies SEC(".maps");
+LRU_HASH(__u32, __u64, 1024) asp_dependencies SEC(".maps");
 
 static __always_inline bool task_is_dependency(struct task_struct *task)
 {

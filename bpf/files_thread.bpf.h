@@ -57,12 +57,7 @@ struct thread {
 };
 
 /* Made at the start and at each task's birth, for possible targets: one lookup is the filter. */
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct thread);
-} threads SEC(".maps");
+TASK_STORAGE(struct thread) threads SEC(".maps");
 
 /* For asp. The calls of 32-bit programs have other numbers. */
 bool saw_compat_call;

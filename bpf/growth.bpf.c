@@ -24,12 +24,7 @@ struct process {
 	__u32 second, nr_samples;
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct process);
-} processes SEC(".maps");
+TASK_STORAGE(struct process) processes SEC(".maps");
 
 /* Before Linux 6.2 each thread gathers a batch, and the tracepoint fires only as it is added. */
 struct mm_rss_stat___old {

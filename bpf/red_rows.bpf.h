@@ -22,14 +22,6 @@
 /* What has waited long is looked at only in every so many sweeps. */
 #define THOROUGH_SWEEP 16
 
-#define LRU_HASH(key_type, value_type, entries)      \
-	struct {                                     \
-		__uint(type, BPF_MAP_TYPE_LRU_HASH); \
-		__uint(max_entries, entries);        \
-		__type(key, key_type);               \
-		__type(value, value_type);           \
-	}
-
 /* Of a TCP connection. */
 enum exchange {
 	EXCHANGE_IDLE,

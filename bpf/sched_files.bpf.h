@@ -5,12 +5,7 @@
 #include "file_in_use.bpf.h"
 #include "sched_thread.bpf.h"
 
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 1);
-	__type(key, __u64);
-	__type(value, wait_file);
-} wait_files SEC(".maps");
+LRU_HASH(__u64, wait_file, 1) wait_files SEC(".maps");
 
 /* The hooks cannot interrupt each other, but they can an iterator. */
 enum caller {

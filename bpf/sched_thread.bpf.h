@@ -215,12 +215,7 @@ struct thread {
  * allocates under the run-queue lock. Except for the history view they are made only for possible
  * targets, so that one lookup is its filter.
  */
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct thread);
-} threads SEC(".maps");
+TASK_STORAGE(struct thread) threads SEC(".maps");
 
 RING() sched_ring SEC(".maps");
 

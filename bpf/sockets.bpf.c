@@ -18,12 +18,7 @@ bool scan_connections;
 struct listener_state described;
 
 /* The last scan in which a thread of a process was the target. Threads share their sockets. */
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 16384);
-	__type(key, pid_t);
-	__type(value, __u32);
-} wanted_processes SEC(".maps");
+LRU_HASH(pid_t, __u32, 16384) wanted_processes SEC(".maps");
 
 static __always_inline bool process_is_wanted(struct task_struct *task)
 {

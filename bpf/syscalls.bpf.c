@@ -26,12 +26,7 @@ struct caller {
 	bool on_trial; /* not a target, unless the exec that it is in makes it one */
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct caller);
-} callers SEC(".maps");
+TASK_STORAGE(struct caller) callers SEC(".maps");
 
 PERCPU_TALLY(syscalls_local) local_rows SEC(".maps");
 GROWING_HASH(struct syscalls_key, struct syscalls_row, 1) shared_rows SEC(".maps");

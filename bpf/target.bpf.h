@@ -11,12 +11,7 @@
 const volatile struct target_config target SEC(".rodata.target");
 
 /* On the task itself, so a mark never passes to another task that reuses its PID. */
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, __u32);
-} asp_marks SEC(".maps");
+TASK_STORAGE(__u32) asp_marks SEC(".maps");
 
 /* @pid's number in the namespace @ns, which is @level deep; 0 if it has none there. */
 static __noinline __u32 pid_in_namespace(struct pid *pid, __u64 ns, __u32 level)

@@ -18,12 +18,7 @@ struct {
 	__type(value, __u32);
 } named_tasks SEC(".maps");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 1);
-	__type(key, __u64);
-	__type(value, char[CGROUP_PATH_SIZE]);
-} removed_cgroups SEC(".maps");
+LRU_HASH(__u64, char[CGROUP_PATH_SIZE], 1) removed_cgroups SEC(".maps");
 
 static __always_inline int find_controller(struct css_set *cset)
 {

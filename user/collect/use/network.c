@@ -42,14 +42,21 @@ struct network_state {
 	size_t nr_queues, capacity;
 };
 
+static struct ifreq request_about(const char *name)
+{
+	struct ifreq request = {};
+
+	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", name);
+	return request;
+}
+
 static struct netdev_link netdev_link(int fd, const char *name)
 {
 	struct netdev_link link = { .bits_per_second = NAN };
 	struct ethtool_cmd settings = { .cmd = ETHTOOL_GSET };
-	struct ifreq request = {};
+	struct ifreq request = request_about(name);
 	uint32_t megabits;
 
-	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", name);
 	if (ioctl(fd, SIOCGIFINDEX, &request))
 		return link;
 	link.index = request.ifr_ifindex;
@@ -67,9 +74,8 @@ static struct netdev_link netdev_link(int fd, const char *name)
 
 static bool netdev_is_up(int fd, const char *name)
 {
-	struct ifreq request = {};
+	struct ifreq request = request_about(name);
 
-	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", name);
 	return !ioctl(fd, SIOCGIFFLAGS, &request) && request.ifr_flags & IFF_UP;
 }
 
