@@ -21,7 +21,7 @@ from harness import SLOWDOWN, Process, asp, defer, run, start_asp, stolen_ns, st
 from tsa_support import wait_until_asleep
 from waits import LAST_CPU, play, ready, schedstat
 from why_support import (BACK, FRONT, MIDDLE, Client, causes_of, get_together, napped,
-                         napped_off_cpu, run_first, seconds_in, server, service_at, watch)
+                         napped_asleep, run_first, seconds_in, server, service_at, watch)
 
 
 @pytest.mark.parametrize("disable", [pytest.param("", marks=pytest.mark.matrix),
@@ -40,11 +40,9 @@ def test_a_chain_of_three_has_its_parts_and_adds_up(disable):
     assert 0.8 <= service["slow_ns"] / 1e9 <= seen
     assert seconds_in(causes_of(result)) == approx(service["duration_ns"]["sum"] / 1e9, rel=1e-6)
     assert sum(row["share"] for row in causes_of(result)) == approx(1)
-    for process, ms in (front, 50), (middle, 30), (back, 20):
+    for process in front, middle, back:
         rows = causes_of(result, kind="sleep", pid=process.pid, function="nap")
-        least = min(8 * ms / 1000, napped_off_cpu(process))
-        assert 0.9 * least <= seconds_in(rows) <= 1.1 * napped(process), "\n".join(
-            f"{row['time_ns']} {row['chain']}" for row in causes_of(result))
+        assert 0.9 * napped_asleep(process) <= seconds_in(rows) <= 1.1 * napped(process)
     first, second, last = rows[0]["chain"]
     assert re.fullmatch(rf"waiting for python3 \({middle.pid}\) at 127.0.0.1:{MIDDLE}, "
                         r"called from call \(slow_web.py:\d+\)", first)

@@ -28,8 +28,8 @@ def napped(process):
     return sum(map(float, re.findall(r"napped (\S+)", process.out.text())))
 
 
-def napped_off_cpu(process):
-    """An emulated CPU can stall on the way to sleep, which leaves less of the nap."""
+def napped_asleep(process):
+    """A stall or a preemption on the way to sleep leaves less of the nap."""
     return sum(map(float, re.findall(r"napped \S+ (\S+)", process.out.text())))
 
 

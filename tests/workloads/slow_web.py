@@ -4,7 +4,7 @@
 
 It serves with a thread for each connection, with one thread, or on an event loop. ADDRESS is a port
 or a path. A request such as /nap/50/call/8001/nap/30 does each step in turn, and a call passes on
-the rest. Each nap prints the seconds that it really took, and those of them off the CPU.
+the rest. Each nap prints the seconds that it really took, and those that it surely slept.
 """
 import asyncio
 import os
@@ -27,16 +27,26 @@ def new_socket(address: str) -> tuple[socket.socket, str | tuple[str, int]]:
     return socket.socket(socket.AF_UNIX), "\0" + address
 
 
+def awake_time() -> float:
+    """The seconds that this thread has run, or waited for a CPU."""
+    with open("/proc/thread-self/schedstat", "rb", buffering=0) as schedstat:
+        return time.thread_time() + int(schedstat.read().split()[1]) / 1e9
+
+
 def nap(ms: str) -> None:
-    start, ran = time.monotonic(), time.thread_time()
+    awake, start = awake_time(), time.monotonic()
     time.sleep(int(ms) / 1000)
-    ran, took = time.thread_time() - ran, time.monotonic() - start
-    os.write(1, b"napped %f %f\n" % (took, took - ran))
+    took, awake = time.monotonic() - start, awake_time() - awake
+    os.write(1, b"napped %f %f\n" % (took, min(max(took - awake, 0), int(ms) / 1000)))
 
 
 def await_caller(pid: str) -> None:
-    """Until it waits for the reply. What a callee does before that costs the caller nothing."""
-    while any(") S " not in stat.read_text() for stat in Path(f"/proc/{pid}/task").glob("*/stat")):
+    """Until it waits for the reply. What a callee does before that costs the caller nothing.
+
+    Its state would not do, since that changes while it is still on its CPU.
+    """
+    threads = Path(f"/proc/{pid}/task")
+    while any("running" in syscall.read_text() for syscall in threads.glob("*/syscall")):
         os.sched_yield()
 
 
