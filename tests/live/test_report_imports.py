@@ -212,6 +212,8 @@ BAD_FILES = {
     "go text": (b"goroutine profile: total 4\n1 @ 0x43a0c6\n", "debug=1"),
     "perf's warning": (sample(1, " 4010 f (/a)") + b"Processed 3 events and lost 1 chunks!\n",
                        "line 4"),
+    "cut script": ((3 * sample(1, " 4010 f (/a)", " 4020 main (/a)")).rstrip()[:-7],
+                   "cut short in line 11"),
     "endless stack": (sample(1, *["1 f"] * 1_000_001), "1,000,000 frames"),
     "two scripts": (sample(90, " 4010 f (/a)") + sample(1, " 4010 f (/a)"), "back in time"),
     "only records": (sample(1, heading="app   412 {:.6f}: PERF_RECORD_EXIT(1:1):(0:0)"),

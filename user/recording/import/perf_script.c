@@ -32,6 +32,10 @@ struct script {
 	bool has_bare_headings; /* with nothing but a comm */
 	uint64_t origin_ns, latest_ns;
 	uint64_t nr_lost;
+	/* Whether a module ends the last line, and how many samples have ended with and without
+	 * one. */
+	bool ends_in_module;
+	size_t nr_endings[2];
 
 	/* The sample whose frames are being read. */
 	bool is_open, is_kept;
@@ -216,6 +220,7 @@ static int begin_sample(struct script *script, const struct perf_heading *headin
 	uint64_t time_ns;
 	int err = end_sample(script);
 
+	script->nr_endings[script->ends_in_module] += script->is_open;
 	script->is_open = true;
 	if (!strncmp(heading->rest, LOST_RECORD, strlen(LOST_RECORD)))
 		script->nr_lost += (uint32_t)strtoul(heading->rest + strlen(LOST_RECORD), NULL, 10);
@@ -291,6 +296,24 @@ static int take_line(struct script *script, char *line)
 		lines->number);
 }
 
+/* An editor may drop the last newline, but not the module that every other sample ends with. */
+static int take_whole_line(struct script *script, char *line)
+{
+	const struct lines *lines = &script->import.reader->lines;
+	bool ends_in_module = line[strlen(line) - 1] == ')';
+	int err;
+
+	if (lines->unterminated && !ends_in_module && script->nr_endings[true] &&
+	    !script->nr_endings[false])
+		return problem_set(
+			lines->problem, -EBADMSG,
+			"it is cut short in line %zu; copy it again, or delete its last sample",
+			lines->number);
+	err = take_line(script, line);
+	script->ends_in_module = ends_in_module;
+	return err;
+}
+
 /* The last second ends with the last sample. Only now is its middle known. */
 static int cut_to_range(struct script *script)
 {
@@ -336,7 +359,7 @@ int perf_script_read(struct reader *reader, char *line)
 	int err = 0;
 
 	while (!err && line)
-		err = take_line(&script, line) ?: lines_next(&reader->lines, &line);
+		err = take_whole_line(&script, line) ?: lines_next(&reader->lines, &line);
 	err = err ?: lines_check_whole(&reader->lines) ?: conclude(&script);
 	counts_clear(&script.events);
 	import_release(&script.import);
