@@ -165,6 +165,29 @@ static void a_lock_that_is_handed_over_after_a_timeout_leads_to_its_holder(void 
 		102);
 }
 
+static void on_unix(struct scene *scene, uint32_t tid, double ms, enum message_event event,
+		    uint8_t flags)
+{
+	struct socket_id id = { 8, 9 }, other = { 9, 8 };
+
+	add_message(scene, (struct message){ MS(ms), flags & MESSAGE_OF_SERVER ? other : id,
+					     .tid = tid, .event = event, TRANSPORT_UNIX, flags });
+}
+
+static void a_unix_reply_is_followed_although_its_send_returns_late(void **state)
+{
+	on_server(*state, 1, 0, 5, MESSAGE_ARRIVED);
+	on_server(*state, 1, 101, 5, MESSAGE_READ);
+	on_unix(*state, 101, 6, MESSAGE_WRITTEN, 0);
+	on_unix(*state, 201, 7, MESSAGE_READ, MESSAGE_OF_SERVER);
+	blocked(*state, 201, 8, 28, WAIT_DISK, (struct waker){ .kind = WAKER_INTERRUPT });
+	blocked(*state, 101, 6.1, 29.9, WAIT_NETWORK, BY(201));
+	on_unix(*state, 101, 30, MESSAGE_READ, 0);
+	on_server(*state, 1, 101, 31, MESSAGE_WRITTEN);
+	on_unix(*state, 201, 130, MESSAGE_WRITTEN, MESSAGE_OF_SERVER);
+	assert_int_equal(ms_in(*state, "disk", 200), 20);
+}
+
 static void a_request_from_before_a_look_prolongs_it_briefly_and_seldom(void **state)
 {
 	struct services *services = &((struct scene *)*state)->services;
@@ -446,6 +469,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		SCENE(a_wait_that_times_out_and_is_tried_again_goes_to_its_last_waker),
 		SCENE(a_lock_that_is_handed_over_after_a_timeout_leads_to_its_holder),
+		SCENE(a_unix_reply_is_followed_although_its_send_returns_late),
 		SCENE(a_request_from_before_a_look_prolongs_it_briefly_and_seldom),
 		SCENE(a_convoy_of_short_turns_is_the_locks_fault),
 		SCENE(a_convoy_of_long_turns_is_the_holders_fault),

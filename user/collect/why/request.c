@@ -32,9 +32,6 @@ const struct transfer *transfer_source(const struct transfer *read)
 	for (size_t i = split; peer && !later && i < MIN(peer->transfers.nr, split + MAX_SEARCH);
 	     i++)
 		later = is_write(&peer->transfers.items[i]) ? &peer->transfers.items[i] : NULL;
-	if (later && later->time_ns - read->arrived_ns > MAX_WRITE_NS &&
-	    !(has_positions && covers(later, read)))
-		later = NULL;
 	for (size_t i = split; i && split - i < MAX_SEARCH; i--) {
 		const struct transfer *write = &peer->transfers.items[i - 1];
 
@@ -44,6 +41,10 @@ const struct transfer *transfer_source(const struct transfer *read)
 			break;
 		earlier = write;
 	}
+	/* If the peer was being watched by then and had written nothing, no other can be meant. */
+	if (later && later->time_ns - read->arrived_ns > MAX_WRITE_NS &&
+	    !(has_positions ? covers(later, read) : split && !earlier))
+		later = NULL;
 	if (!earlier || !later || has_positions)
 		return earlier ?: later;
 	return read->arrived_ns - earlier->time_ns < later->time_ns - read->arrived_ns ? earlier
