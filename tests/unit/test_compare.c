@@ -313,6 +313,21 @@ static void test_a_function_within_its_noise_is_named_only_if_cpu_time_moved(voi
 	expect_verdict(0.5, 15, 0, false);
 }
 
+static void test_an_interval_with_no_stacks_is_not_one_with_no_work(void **state)
+{
+	struct run *before = make_server(0.5, 30, 1), *after = make_server(0.5, 30, 1), *found;
+	const struct frame *mark = stack_pool_mark(after->pool, "[unsampled]");
+
+	for (size_t i = 0; i < 5; i++)
+		report_table(&after->reports[i], "stacks")->rows[0][1].stack =
+			stack_pool_stack(after->pool, &mark, 1);
+	found = compare_runs(before, after);
+	assert_int_equal(run_table(found, COMPARE_COMMAND, "functions")->nr_rows, 0);
+	run_free(found);
+	run_free(after);
+	run_free(before);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -325,6 +340,7 @@ int main(void)
 		cmocka_unit_test(test_the_process_that_made_a_run_is_left_out),
 		cmocka_unit_test(test_the_percentile_that_matters_comes_first_under_a_plain_name),
 		cmocka_unit_test(test_a_function_within_its_noise_is_named_only_if_cpu_time_moved),
+		cmocka_unit_test(test_an_interval_with_no_stacks_is_not_one_with_no_work),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -133,7 +133,7 @@ static double sampled_share(const struct table *table)
 
 	for (size_t row = 0; row < table->nr_rows; row++)
 		sampled -= is_unsampled(stack_at(table, row)) ? weight_of(table, row) : 0;
-	return sampled > 0 ? sampled / all : 1;
+	return all > 0 ? sampled / all : 1;
 }
 
 static int add_interval(const struct overlay *overlay, enum side side, size_t index,
@@ -164,7 +164,9 @@ static int add_side(const struct overlay *overlay, enum side side, size_t *lengt
 
 	*length = 0;
 	run_for_each(report, run, overlay->collector) {
+		/* An interval with no stack for any of its samples says nothing of functions. */
 		if (!err && stacks_of(report) &&
+		    (overlay->waits || overlay->timeless || sampled_share(stacks_of(report)) > 0) &&
 		    (overlay->timeless || interval_is_usable(run, report)))
 			err = add_interval(overlay, side, (*length)++, report);
 	}
