@@ -24,6 +24,9 @@
 /* The CPUs' buffers add up to a quarter of the shared one, but each is a 64th of it at least. */
 #define ALL_OWN_DIVISOR 4
 #define MAX_OWN_DIVISOR 64
+/* For a writer that was interrupted. An interval's last records would otherwise miss its report. */
+#define PAUSE_US 100
+#define MAX_PAUSES 500
 
 struct buffer {
 	int fd;
@@ -266,7 +269,7 @@ int ring_set_consume(struct ring_set *ring, int64_t clock_offset_ns, bpf_record_
 	struct buffer **heap = ring->heap;
 	uint64_t until_ns;
 	size_t nr = 0;
-	int err = 0;
+	int err = 0, pauses = 0;
 
 	clear_wakeups(ring);
 	until_ns = clock_ns(CLOCK_MONOTONIC) + clock_offset_ns;
@@ -277,8 +280,13 @@ int ring_set_consume(struct ring_set *ring, int64_t clock_offset_ns, bpf_record_
 	for (size_t i = nr / 2; i--;)
 		sift_down(heap, nr, i);
 	/* The records of other buffers may follow from a blocked one, so they wait with it. */
-	while (!err && nr && !heap[0]->is_blocked) {
-		err = buffer_pop(heap[0], fn, ctx);
+	while (!err && nr && pauses < MAX_PAUSES) {
+		if (heap[0]->is_blocked) {
+			usleep(PAUSE_US);
+			pauses++;
+		} else {
+			err = buffer_pop(heap[0], fn, ctx);
+		}
 		if (!buffer_peek(heap[0], until_ns))
 			heap[0] = heap[--nr];
 		sift_down(heap, nr, 0);
