@@ -19,6 +19,7 @@ struct window {
 	__u64 opened_ns;
 	__u64 edge_ns[WINDOW_EDGES]; /* when each recent epoch began */
 	__u32 births;                /* of the target's processes, in this epoch */
+	__u32 max_births;            /* before they are grouped */
 	__u64 group_since_ns;        /* processes this young are grouped by name; 0 if none is */
 };
 
@@ -66,7 +67,7 @@ struct target_config {
 	__u32 cgroup_index; /* of the controller, or the ID of the named hierarchy */
 	__u32 marked_only;
 	__u32 has_dependencies; /* see dependency.bpf.h */
-	__u32 max_births; /* in an epoch, before they are grouped by name; 0 if they never are */
+	__u32 groups_births;    /* see short_lived.bpf.h */
 };
 
 /* Cgroup IDs repeat between hierarchies, so a key carries the hierarchy's ID in its top bits. */

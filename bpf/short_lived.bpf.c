@@ -13,7 +13,7 @@ int BPF_PROG(count_birth, struct task_struct *task)
 	    (target.cgroup_id && !task_in_target_cgroup(task)))
 		return 0;
 	/* CPUs may race here, which only lets a process or two more stay apart. */
-	if (++window->births > target.max_births && !window->group_since_ns)
+	if (++window->births > window->max_births && !window->group_since_ns)
 		window->group_since_ns = task->start_time;
 	return 0;
 }

@@ -7,7 +7,7 @@
 
 static __always_inline bool task_is_short_lived(struct task_struct *task)
 {
-	const struct window *window = target.max_births ? window_get() : NULL;
+	const struct window *window = target.groups_births ? window_get() : NULL;
 	__u64 since_ns = window ? READ_ONCE(window->group_since_ns) : 0;
 
 	return since_ns && task->group_leader->start_time >= since_ns;

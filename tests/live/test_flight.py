@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: MIT
 """asp-record --keep: what it holds, when it saves, and what becomes of a save that fails."""
 import collections
+import contextlib
 import gzip
 import json
 import os
 import re
+import resource
 import shutil
 import signal
 import time
@@ -12,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from footprint import BPFTOOL
+from footprint import BPFTOOL, bpf_exists, map_id
 from harness import ASP, NOBODY, asp, defer, run, start_asp, wait_until, workload
 from why_support import Client, server as web_server
 
@@ -222,6 +224,40 @@ def test_slow_requests_are_saved_with_what_came_before_and_after(tmp_path):
     assert held[0][0] < began and held[-1][1] > began + 3
     findings = asp("report", path, "--format", "json").rows("findings")
     assert web.pid in [row["pid"] for row in findings if row["service"]]
+
+
+@contextlib.contextmanager
+def without_descriptors(pid):
+    """The scheduler's probe needs a new one in each interval."""
+    limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (16, limits[1]))
+    yield
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
+
+
+def test_it_saves_and_ends_once_nothing_can_call_for_a_save(tmp_path):
+    recorder = start_asp("record", "--keep", "4s", *FAST, "--save-on", "slow-requests",
+                         "--only", "why,syscalls", "-p", web_server().pid, "-o", tmp_path)
+    with without_descriptors(recorder.pid):
+        recorder.expect("asp-record: without why: ", stderr=True)
+    assert "the collectors that --save-on needs have failed" in recorder.wait(status=1).stderr
+    assert intervals(next_save(recorder)[0], "syscalls")
+
+
+def test_a_collector_that_fails_lets_go_of_its_probes(tmp_path):
+    load = workload("bench_switch")
+    load.expect("ready")
+    recorder = start_asp("record", "--keep", "1m", *FAST, "--only", "why,tsa,syscalls", "--exact",
+                         "-p", load.pid, "-o", tmp_path)
+    rings = [map_id(recorder.pid, name) for name in ("sched_ring", "messages")]
+    with without_descriptors(recorder.pid):
+        recorder.expect("asp-record: without why: ", stderr=True)
+    wait_until(lambda: not any(bpf_exists("map", ring) for ring in rings), "the probes to go")
+    load.send(0.2)
+    load.expect("{")
+    asked = time.time()
+    assert intervals(save(recorder), "syscalls")[-1][1] > asked
+    recorder.stop()
 
 
 def test_the_disk_limit_removes_only_its_own_oldest_saves(tmp_path):

@@ -4,7 +4,7 @@ import collections
 
 import pytest
 
-from harness import WORKLOADS, asp
+from harness import WORKLOADS, Cgroup, asp, run, start_asp, workload
 
 NOTE = "share a row per name"
 
@@ -49,6 +49,17 @@ def test_a_process_that_lives_on_gets_its_own_row(tmp_path):
                        command=burst(150, then=f"(sleep 2; exec {WORKLOADS}/syscalls failures 5)"))
     (row,) = [row for row in report.rows("syscalls") if row["syscall"] == "chdir"]
     assert row["pid"] and row["crowd"] is None and exits_by_owner(report)["true"]
+
+
+def test_a_stretched_interval_allows_as_many_for_each_second(tmp_path):
+    """The budget pays for 2 new processes and 20 threads a second, so intervals last 4 s."""
+    group = Cgroup()
+    workload("many_waiters", "idle", 70, cgroup=group).expect("ready")
+    recorder = start_asp("record", "--only", "tsa", "--budget", 0.1, "--cgroup", group.path,
+                         "-o", tmp_path / "run.asp")
+    recorder.expect("asp-record: to keep to --budget", stderr=True)
+    run(*burst(5), cgroup=group)
+    assert NOTE not in recorder.stop().stderr
 
 
 def test_exact_keeps_every_process_apart(tmp_path):

@@ -163,6 +163,20 @@ static void an_incident_that_outlasts_a_full_disk_is_saved(void **state)
 	assert_int_equal(flight.nr_saves, 1);
 }
 
+static void a_newer_incident_is_kept_when_an_unsaved_one_leaves_the_span(void **state)
+{
+	start("slow-requests", 30);
+	flight.save_err = -ENOSPC;
+	pass(20, FAST);
+	pass(2, FAST SLOW_BATCH);
+	pass(43, FAST);
+	pass(2, SLOW);
+	pass(23, FAST);
+	flight.save_err = 0;
+	pass(30, FAST);
+	assert_int_equal(flight.nr_saves, 1);
+}
+
 #define TEST(name) cmocka_unit_test_teardown(name, stop)
 
 int main(void)
@@ -177,6 +191,7 @@ int main(void)
 		TEST(a_cramped_span_is_saved_before_the_finding_leaves_it),
 		TEST(no_save_is_made_for_what_has_left_the_span),
 		TEST(an_incident_that_outlasts_a_full_disk_is_saved),
+		TEST(a_newer_incident_is_kept_when_an_unsaved_one_leaves_the_span),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

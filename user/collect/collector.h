@@ -56,7 +56,7 @@ struct collector {
 	int (*stop)(void *state);
 	/* Adds the values of the interval that has just ended to the tables, which are empty. */
 	int (*read)(void *state);
-	/* Called even if open failed or never ran. */
+	/* Called even if open failed or never ran, and early for a collector that is dropped. */
 	void (*close)(void *state);
 };
 

@@ -33,12 +33,21 @@ static void instance_free(struct session *session, struct instance *instance)
 	session->current = instance;
 	if (instance->collector->close)
 		instance->collector->close(instance->state);
-	for (size_t i = 0; i < instance->nr_tables; i++)
-		table_free(instance->tables[i]);
+	session->current = NULL;
+	while (instance->nr_tables)
+		table_free(instance->tables[--instance->nr_tables]);
 	counts_clear(&instance->lost);
 	counts_clear(&instance->lost_so_far);
 	free(instance->state);
 	instance->state = NULL;
+}
+
+void session_close_dropped(struct session *session)
+{
+	for (size_t i = session->nr_ordered; i--;) {
+		if (session->order[i]->err)
+			instance_free(session, session->order[i]);
+	}
 }
 
 void session_free(struct session *session)
@@ -237,6 +246,11 @@ struct span session_span(const struct session *session)
 double session_seconds(const struct session *session)
 {
 	return (double)(session->span.end_ns - session->span.start_ns) / NSEC_PER_SEC;
+}
+
+uint64_t session_interval_ns(const struct session *session)
+{
+	return session->interval_ns;
 }
 
 bool session_is_over(const struct session *session)

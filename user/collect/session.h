@@ -26,6 +26,8 @@ pid_t session_child(const struct session *session);
 struct span session_span(const struct session *session);
 /* In stop and read, the length of the interval just ended. */
 double session_seconds(const struct session *session);
+/* How long the current interval is meant to last, or 0 if the run has only one. */
+uint64_t session_interval_ns(const struct session *session);
 /* Whether the window has closed, making this read the last. */
 bool session_is_over(const struct session *session);
 /* For load: readable once the user has asked asp to stop. */
@@ -57,6 +59,8 @@ int session_lost(struct session *session, const char *cause, uint64_t count);
 int session_lost_so_far(struct session *session, const char *cause, uint64_t total);
 /* For a source that counts on behalf of others: the collector or source now being run. */
 struct instance *session_caller(const struct session *session);
+/* If so, it may have been closed, and none of its callbacks or objects may be used. */
+bool session_has_dropped(const struct instance *instance);
 /* As session_lost(), for what is missing only from that one, and from those that use it. */
 int session_lost_by(struct session *session, struct instance *loser, const char *cause,
 		    uint64_t count);

@@ -42,15 +42,17 @@ static void give_hint(struct session *session, const char *text, bool about_stac
 	const struct listener *listener = session->listener;
 	size_t known = session->hints.nr;
 
-	if (listener->hint && !counts_add(&session->hints, text, 1) && session->hints.nr > known)
-		listener->hint(listener->ctx, session->hints.items[known].name, about_stacks);
+	if (!listener->hint || counts_add(&session->hints, text, 1) || session->hints.nr == known)
+		return;
+	session->nr_stack_hints += about_stacks;
+	listener->hint(listener->ctx, session->hints.items[known].name, about_stacks);
 }
 
 void session_hint(struct session *session, const char *fmt, ...)
 {
 	char text[MESSAGE_SIZE];
 
-	if (session->hints.nr >= MAX_HINTS)
+	if (session->hints.nr - session->nr_stack_hints >= MAX_HINTS)
 		return;
 	text_format_args(text, MESSAGE_SIZE, fmt);
 	give_hint(session, text, false);
@@ -77,6 +79,11 @@ void session_verdict(struct session *session, const char *fmt, ...)
 struct instance *session_caller(const struct session *session)
 {
 	return session->current;
+}
+
+bool session_has_dropped(const struct instance *instance)
+{
+	return instance->err;
 }
 
 int session_lost_by(struct session *session, struct instance *loser, const char *cause,

@@ -52,12 +52,14 @@ struct session {
 
 	struct span span;
 	int64_t wall_offset_ns;
+	uint64_t interval_ns; /* the planned length of this one, or 0 */
 	size_t nr_threads;
 	bool over;
 	bool no_window;
 
 	struct counts lost; /* over the whole run */
 	struct counts hints;
+	size_t nr_stack_hints;
 	char error[MESSAGE_SIZE];
 	bool misused;
 };
@@ -69,3 +71,5 @@ int session_step(struct session *session, struct instance *instance, int (*step)
 /* The same for one callback of every collector, in order. */
 #define session_step_all(session, step) session_step_each(session, offsetof(struct collector, step))
 int session_step_each(struct session *session, size_t offset);
+/* Frees their probes and memory. Only after a step of all, in which a source's users follow it. */
+void session_close_dropped(struct session *session);

@@ -49,6 +49,7 @@ int session_open(struct session *session)
 	struct problem problem = {};
 	int err = 0;
 
+	session->interval_ns = session->opts->interval_ns;
 	if (command) {
 		err = child_fork(&session->child, command,
 				 !output_opts_file(&session->opts->output));
@@ -271,12 +272,18 @@ static int do_work(struct session *session, struct schedule *schedule)
 	if (err || session->over)
 		return err;
 	/* A read that overruns lengthens the next interval; each report has its true duration. */
-	while (interval_ended && schedule->interval_end_ns <= now())
-		schedule->interval_end_ns += next_interval_ns(session);
+	while (interval_ended && schedule->interval_end_ns <= now()) {
+		session->interval_ns = next_interval_ns(session);
+		schedule->interval_end_ns += session->interval_ns;
+	}
 	if (time < schedule->poll_ns)
 		return 0;
 	schedule->poll_ns = time + POLL_PERIOD_NS;
-	return session_step_all(session, poll) ?: deliver_events(session, schedule);
+	err = session_step_all(session, poll);
+	if (err)
+		return err;
+	session_close_dropped(session);
+	return deliver_events(session, schedule);
 }
 
 static int stop_at_first(void *ctx, pid_t pid, pid_t tid, const char *comm)

@@ -25,6 +25,7 @@ struct stack_source {
 	bool wakers;
 	stack_observer observer;
 	void *observer_ctx;
+	const struct instance *observer_owner;
 	const struct frame *delimiter;
 	const struct frame **frames;
 
@@ -43,14 +44,15 @@ void stack_source_observe(struct stack_source *source, stack_observer observer, 
 {
 	source->observer = observer;
 	source->observer_ctx = ctx;
+	source->observer_owner = session_caller(source->session);
 }
 
 int stack_source_share(const struct stack_source *source, const struct stack_sample *sample,
 		       uint64_t wait_start_ns, const struct named_stack *named)
 {
-	return source->observer
-		       ? source->observer(source->observer_ctx, sample, wait_start_ns, named->stack)
-		       : 0;
+	if (!source->observer || session_has_dropped(source->observer_owner))
+		return 0;
+	return source->observer(source->observer_ctx, sample, wait_start_ns, named->stack);
 }
 
 struct stack_config stack_source_config(const struct stack_source *source)

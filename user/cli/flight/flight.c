@@ -188,6 +188,7 @@ struct flight {
 	struct collector_set *set;
 	char stem[PATH_MAX];
 	sigset_t request;
+	struct word_list running_at_start;
 	struct ring *ring;
 	struct flight_watch *watch; /* NULL unless findings can still cause a save */
 	struct flight_save save;
@@ -325,8 +326,9 @@ static int explain(const struct flight *flight, int err)
 
 static int announce(void *ctx)
 {
-	const struct flight *flight = ctx;
+	struct flight *flight = ctx;
 
+	flight->running_at_start = flight->set->running;
 	message(flight->set->program,
 		"holding the last %s in at most %s; kill -USR1 %d saves it as %s-DATE-TIME.asp",
 		quantity_of((double)flight->opts.keep_ns, UNIT_NS).text,
@@ -349,6 +351,18 @@ static int add_report(void *ctx, const struct report *report)
 	return explain(flight, err);
 }
 
+/* To go on would pass for a quiet machine. A service manager restarts one that ends. */
+static int check_collectors(const struct flight *flight)
+{
+	const struct collector_set *set = flight->set;
+
+	if (!flight->watch || !flight_watch_measures_nothing(flight->watch) ||
+	    !strcmp(set->running.words, flight->running_at_start.words))
+		return 0;
+	message(set->program, "the collectors that --save-on needs have failed; start asp again");
+	return -ECANCELED;
+}
+
 static int end_interval(void *ctx)
 {
 	struct flight *flight = ctx;
@@ -359,7 +373,7 @@ static int end_interval(void *ctx)
 		err = flight_watch_commit(flight->watch, session_is_over(flight->set->session));
 	if (!err && !session_is_over(flight->set->session))
 		save_if_due(flight);
-	return explain(flight, err);
+	return explain(flight, err) ?: check_collectors(flight);
 }
 
 /* Whatever ended the run may be the incident. */

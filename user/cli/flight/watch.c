@@ -77,8 +77,8 @@ struct incident {
 
 /* The findings that call for one save. */
 struct reason {
-	char text[WHY_SIZE]; /* empty if there are none */
-	uint64_t found_ns;   /* the first of them */
+	char text[WHY_SIZE];          /* empty if there are none */
+	uint64_t found_ns, latest_ns; /* the first and the last of them */
 };
 
 struct flight_watch {
@@ -87,6 +87,7 @@ struct flight_watch {
 	struct run *window;
 	struct spikes *spikes; /* since the window was last judged */
 	uint64_t judged_ns;
+	bool measures_nothing;
 	struct incident *incidents;
 	size_t nr_incidents, capacity;
 	uint64_t quiet_until_ns;
@@ -136,6 +137,21 @@ static void warn_of_unmeasured(const struct flight_watch *watch, const struct ta
 	}
 }
 
+static bool measures_any_chosen(const struct flight_watch *watch, const struct table *checks)
+{
+	for (size_t row = 0; row < checks->nr_rows; row++) {
+		if ((watch->opts.kinds.any || watch->opts.kinds.named[row]) &&
+		    strcmp(table_text(checks, row, "status"), "unmeasured") != 0)
+			return true;
+	}
+	return false;
+}
+
+bool flight_watch_measures_nothing(const struct flight_watch *watch)
+{
+	return watch->measures_nothing;
+}
+
 /* Only the first sentence of the evidence: the rest counts time from the start of the window. */
 static void add_reason(struct flight_watch *watch, const struct table *findings, size_t row)
 {
@@ -144,6 +160,7 @@ static void add_reason(struct flight_watch *watch, const struct table *findings,
 	const char *place = table_text(findings, row, "place"), *stop = strstr(evidence, ". ");
 	struct reason *reason = &watch->pending;
 
+	reason->latest_ns = watch->judged_ns;
 	if (*reason->text) {
 		text_append(reason->text, WHY_SIZE, " Also %s.", kind);
 		return;
@@ -249,6 +266,7 @@ static int judge(struct flight_watch *watch)
 	checks = report_table(result->reports, "checks");
 	if (!watch->judged_ns)
 		warn_of_unmeasured(watch, checks);
+	watch->measures_nothing = !measures_any_chosen(watch, checks);
 	watch->judged_ns = watch->window->end_ns;
 	for (size_t row = 0; !err && row < findings->nr_rows; row++)
 		err = take_finding(watch, findings, row, checks);
@@ -294,7 +312,7 @@ const char *flight_watch_take(struct flight_watch *watch, uint64_t reach_ns, boo
 	if (!*watch->pending.text)
 		return NULL;
 	if (!last_chance && now_ns < watch->quiet_until_ns) {
-		if (age_ns >= reach_ns)
+		if (now_ns - watch->pending.latest_ns >= reach_ns)
 			give_up(watch);
 		return NULL;
 	}
@@ -311,6 +329,9 @@ void flight_watch_saved(struct flight_watch *watch, int err)
 {
 	if (!err)
 		return;
+	watch->taken.latest_ns = MAX(watch->taken.latest_ns, watch->pending.latest_ns);
+	if (*watch->pending.text)
+		text_append(watch->taken.text, WHY_SIZE, " Also %s", watch->pending.text);
 	watch->pending = watch->taken;
 	watch->quiet_until_ns = MIN(watch->quiet_until_ns, watch->window->end_ns + RETRY_NS);
 }

@@ -23,6 +23,7 @@ struct sampler {
 	struct cpu_mask online;
 	uint64_t checked_ns;
 	bool running;
+	unsigned long nr_late; /* streams opened while running */
 	int nr_cpus;
 	struct sampled_cpu cpus[];
 };
@@ -68,9 +69,9 @@ static int open_stream(struct sampler *sampler, int cpu, enum stream stream,
 	}
 	sampler->cpus[cpu].links[stream] = link;
 	sampler->cpus[cpu].fds[stream] = fd;
-	if (stream == STREAM_MAIN && sampler->running)
-		session_hint(sampler->session, "CPU %d came online, and is sampled from now on",
-			     cpu);
+	if (sampler->running && !sampler->nr_late++)
+		session_hint(sampler->session,
+			     "CPU %d came online; it and any that follow are sampled too", cpu);
 	return 0;
 }
 

@@ -17,6 +17,7 @@
 #define MAX_WAIT_FILES 2048
 
 struct subscriber {
+	const struct instance *owner;
 	bpf_record_fn fn;
 	void *ctx;
 	struct subscriber *next;
@@ -29,7 +30,7 @@ int sched_probe_subscribe(struct sched_probe *probe, enum sched_record kind, bpf
 
 	if (!subscriber)
 		return -ENOMEM;
-	*subscriber = (struct subscriber){ .fn = fn, .ctx = ctx };
+	*subscriber = (struct subscriber){ session_caller(probe->session), .fn = fn, .ctx = ctx };
 	LL_APPEND(probe->subscribers[kind], subscriber);
 	return 0;
 }
@@ -40,8 +41,10 @@ static int publish(void *ctx, const void *record, size_t size)
 	const struct subscriber *each = probe->subscribers[*(const __u32 *)record];
 	int err = 0;
 
-	for (; each && !err; each = each->next)
-		err = each->fn(each->ctx, record, size);
+	for (; each && !err; each = each->next) {
+		if (!session_has_dropped(each->owner))
+			err = each->fn(each->ctx, record, size);
+	}
 	return err;
 }
 

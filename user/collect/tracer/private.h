@@ -21,6 +21,7 @@ struct ring_reader {
 	const struct bpf_map *map;
 	__u32 size;
 	struct ring_set *ring; /* NULL unless its object has been loaded */
+	const struct instance *owner;
 	bpf_record_fn fn;
 	void *ctx;
 };

@@ -26,7 +26,7 @@ int target_open(struct tracer *tracer)
 
 	config->by = task_fields_asked(tracer->session);
 	config->marked_only = target_names_tasks(opts);
-	config->max_births = short_lived_max_births(tracer->session);
+	config->groups_births = short_lived_max_births(tracer->session) > 0;
 	if (opts->comm)
 		match_comm(config, opts->comm);
 	if (!opts->cgroup)

@@ -142,8 +142,15 @@ int tracer_add_ring(struct tracer *tracer, struct bpf_map *map, __u32 size, bpf_
 {
 	if (tracer->nr_rings == MAX_RINGS)
 		return -E2BIG;
-	tracer->rings[tracer->nr_rings++] = (struct ring_reader){ map, size, .fn = fn, .ctx = ctx };
+	tracer->rings[tracer->nr_rings++] =
+		(struct ring_reader){ map, size, .owner = session_caller(tracer->session), .fn = fn,
+				      .ctx = ctx };
 	return ring_set_size_map(map);
+}
+
+static int discard(void *ctx, const void *record, size_t size)
+{
+	return 0;
 }
 
 int tracer_consume(struct tracer *tracer)
@@ -152,9 +159,11 @@ int tracer_consume(struct tracer *tracer)
 
 	for (size_t i = 0; !err && i < tracer->nr_rings; i++) {
 		const struct ring_reader *reader = &tracer->rings[i];
+		/* A ring that nobody emptied would stay readable, and asp would never sleep. */
+		bpf_record_fn fn = session_has_dropped(reader->owner) ? discard : reader->fn;
 
 		if (reader->ring)
-			err = ring_set_consume(reader->ring, tracer->clock_offset_ns, reader->fn,
+			err = ring_set_consume(reader->ring, tracer->clock_offset_ns, fn,
 					       reader->ctx);
 	}
 	return err;
@@ -207,8 +216,10 @@ static int report_all_losses(struct tracer *tracer)
 {
 	int err = 0;
 
-	for (size_t i = 0; !err && i < tracer->nr_objects; i++)
-		err = report_losses(tracer->session, &tracer->objects[i]);
+	for (size_t i = 0; !err && i < tracer->nr_objects; i++) {
+		if (!session_has_dropped(tracer->objects[i].owner))
+			err = report_losses(tracer->session, &tracer->objects[i]);
+	}
 	return err;
 }
 

@@ -23,7 +23,8 @@
 __u32 short_lived_max_births(const struct session *session)
 {
 	const struct run_opts *opts = session_opts(session);
-	double seconds = opts->interval_ns ? (double)opts->interval_ns / NSEC_PER_SEC : INFINITY;
+	uint64_t interval_ns = session_interval_ns(session);
+	double seconds = interval_ns ? (double)interval_ns / NSEC_PER_SEC : INFINITY;
 
 	/* The children of a process that is named by its PID are not traced. */
 	if (!opts->max_birth_rate || opts->target.pids.nr || opts->target.tids.nr)
@@ -33,7 +34,7 @@ __u32 short_lived_max_births(const struct session *session)
 
 int short_lived_load(struct tracer *tracer)
 {
-	if (!tracer->target.max_births)
+	if (!tracer->target.groups_births)
 		return 0;
 	tracer->short_lived_skel = short_lived_bpf__open_opts(&tracer->open_opts);
 	return tracer->short_lived_skel ? tracer_load(tracer, tracer->short_lived_skel->skeleton)
@@ -42,7 +43,7 @@ int short_lived_load(struct tracer *tracer)
 
 static void renew_grouping(struct tracer *tracer, uint64_t now_ns)
 {
-	bool in_burst = tracer->window->births > tracer->target.max_births;
+	bool in_burst = tracer->window->births > tracer->window->max_births;
 
 	if (in_burst)
 		session_hint(
@@ -57,6 +58,8 @@ void short_lived_poll(struct tracer *tracer)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
+	/* With many threads, intervals grow. */
+	tracer->window->max_births = short_lived_max_births(tracer->session);
 	if (now_ns - tracer->short_lived_renewed_ns >= MAX_STAY_NS)
 		renew_grouping(tracer, now_ns);
 }
@@ -102,6 +105,7 @@ void window_open(struct tracer *tracer)
 {
 	uint64_t now = session_span(tracer->session).start_ns;
 
+	tracer->window->max_births = short_lived_max_births(tracer->session);
 	tracer->window->opened_ns = tracer_to_kernel_time(tracer, now);
 	begin_epoch(tracer, 1, now);
 }
