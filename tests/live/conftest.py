@@ -85,7 +85,8 @@ def attempt_undisturbed(item, nextitem):
         failure = next((report for report in reports if report.failed), None)
         if not failure or any(hasattr(report, "sanitizer") for report in reports):
             break
-        cause = getattr(failure, "disturbed", None) or needs_quiet and disturbance.since(counters)
+        cause = (getattr(failure, "disturbed", None)
+                 or needs_quiet and disturbance.since(counters, **needs_quiet.kwargs))
         if not cause:
             break
         failure.sections.append(("disturbed", cause))

@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: MIT
 """Clients and servers for the tests of asp-red, to run in a Peer."""
+import os
 import select
 import socket
 import time
 
-from harness import start_asp, wait_until
+from harness import IN_GUEST, start_asp, wait_until
 from network import receive, send
 
 PORT = 4000
@@ -12,6 +13,12 @@ PORT = 4000
 
 def trace(*args, **options):
     return start_asp("red", "--format", "json", *args, **options)
+
+
+def pin_in_guest(*peers):
+    """QEMU can stop one CPU inside a probe for as long as a whole request takes on the other."""
+    for peer in peers if IN_GUEST else ():
+        os.sched_setaffinity(peer.pid, {0})
 
 
 def by_port(peer, result):

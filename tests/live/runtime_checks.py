@@ -136,7 +136,8 @@ def check_source_survives_recording(pid, frame, folder, *args):
 
 def check_finding(pid, kind, path):
     """asp's first finding is of that kind, and its path matches. Mark the test `undisturbed`."""
-    first = asp("-p", pid, *JSON, "--duration", 1.5).rows("findings")[0]
+    # A sanitized asp would otherwise keep too few stacks to tell the hottest function.
+    first = asp("-p", pid, *JSON, "--budget", 50, "--duration", 1.5).rows("findings")[0]
     assert first["kind"] == kind
     assert re.search(path, first["path"])
 

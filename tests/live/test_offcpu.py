@@ -38,6 +38,7 @@ def check_mixed(*args, points=3, **options):
 
 
 @pytest.mark.undisturbed
+@pytest.mark.unsanitized  # whose cost would use up the budget for stacks
 @pytest.mark.parametrize("args", [[], ["--exact"], ["--interval", "50ms"]], ids=" ".join)
 def test_shares_and_total_match_the_workloads_own_timing(args):
     _, total = check_mixed(*args)

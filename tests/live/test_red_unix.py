@@ -1,15 +1,13 @@
 # SPDX-License-Identifier: MIT
 """asp-red on Unix sockets, at both ends."""
 import contextlib
-import os
 import resource
 import socket
 import time
 
 import pytest
-from harness import IN_GUEST
 from network import Peer, accept, await_row, close, connect_unix, listen_unix, receive, send
-from red_support import ask, exchange, outcomes, serve, trace
+from red_support import ask, exchange, outcomes, pin_in_guest, serve, trace
 
 ON_6_1 = pytest.mark.guest("host", "6.1")
 
@@ -23,9 +21,7 @@ def at_both_ends(result):
 @ON_6_1
 def test_counts_and_durations_between_namespaces(tmp_path):
     client, server = Peer("client"), Peer("server")
-    # QEMU can stop one CPU inside a probe for as long as a whole request takes on the other.
-    for peer in (client, server) if IN_GUEST else ():
-        os.sched_setaffinity(peer.pid, {0})
+    pin_in_guest(client, server)
     fast, slow, bulk, late = (str(tmp_path / name) for name in ("fast", "slow", "bulk", "late"))
     listeners = {path: server(listen_unix, path) for path in (fast, slow, bulk)}
     (old,) = client(connect_unix, fast)
@@ -68,6 +64,7 @@ def say_goodbye(sock):
 def test_failures_and_goodbyes():
     server = Peer("server")
     client = Peer("client", beside=server)
+    pin_in_guest(client, server)
     names = ["unread", "dropped", "abandoned", "quit", "log", "drained", "waiting"]
     listeners = {name: server(listen_unix, f"\0{name}") for name in names}
     tracer = trace("-p", f"{server.pid},{client.pid}")

@@ -131,7 +131,7 @@ def test_text_is_bccs_histogram():
     assert max(map(len, text.splitlines())) <= 80
 
 
-@pytest.mark.undisturbed  # schedstat leaves out what a hypervisor steals from a neighbour
+@pytest.mark.undisturbed(stolen_ms=30)  # schedstat leaves out what is stolen from a neighbour
 def test_blame_names_the_neighbours_by_their_share():
     heavy, light, target = (ready("spin", cpus=LAST_CPU) for _ in range(3))
     renice(light, 5)

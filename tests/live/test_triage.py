@@ -14,6 +14,7 @@ from disks import loop_disk
 from fake_pmu import HARDWARE, RAW, Machine
 from harness import (ASP, WORKLOADS, Cgroup, Process, asp, defer, run, start_asp, stopped,
                      wait_until, workload)
+from harness.disturbance import Disturbed
 from network import Peer
 from test_use import SilentFuse, mount
 
@@ -290,12 +291,17 @@ def test_the_workers_of_a_pool_make_one_finding(favoured):
 
 
 def test_a_redis_that_syncs_every_write_has_one_finding(favoured, tmp_path):
+    os.sync()  # or earlier tests' files are written meanwhile
     server = Process("redis-server", "--bind", "127.0.0.1", "--dir", tmp_path, "--save", "",
-                     "--appendonly", "yes", "--appendfsync", "always", cgroup=favoured())
+                     "--appendonly", "yes", "--appendfsync", "always",
+                     "--latency-monitor-threshold", 25, cgroup=favoured())
     wait_until(lambda: "Ready to accept" in server.out.text(), "redis")
     Process("redis-benchmark", "-t", "set", "-l", "-q", cgroup=favoured())
     wait_until(lambda: run("redis-cli", "dbsize").stdout.strip() == "1", "the first write")
     *findings, services, summary = asp(2, cgroup=favoured()).stdout.strip().split("\n\n")
+    if findings and findings[0].startswith("request-") and \
+            "aof-fsync-always" in run("redis-cli", "latency", "latest").stdout:
+        raise Disturbed("the disk took over 25 ms for one write")
     assert len(findings) == 1, findings
     assert "\nredis-server :6379 " in services
     finding = findings[0]
@@ -440,6 +446,8 @@ def test_any_command_says_that_its_target_matches_nothing(command):
     assert not warns("--comm", "bystander")
 
 
+@pytest.mark.undisturbed(stolen_ms=40)  # the workload's clock leaves that out, and asp's does not
+@pytest.mark.unsanitized  # whose cost would use up the budget for stacks
 def test_default_recordings_differ_in_nothing_large_but_a_planted_regression(favoured, tmp_path):
     """With others on the machine, its own figures and where and when a CPU is free do differ."""
     def record(name, percent):

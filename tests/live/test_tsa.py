@@ -244,8 +244,8 @@ def test_tsa_does_not_advise_looking_into_its_helper(tmp_path):
 @pytest.mark.undisturbed
 def test_tsa_fits_one_screen_with_the_busiest_first():
     """A switch at the edge of the interval takes microseconds off the spinner, and its lead."""
-    planted = plant(*["poll"] * 20, "spin", *ROLES)
-    lines = asp("tsa", "-p", planted.pid, "300ms", 1).stdout.splitlines()
+    planted = plant(*["poll"] * 20, "spin", *ROLES, cpus=[1])
+    lines = asp("tsa", "-p", planted.pid, "300ms", 1, cpus=[0]).stdout.splitlines()
 
     assert len(lines) <= 22 and max(map(len, lines)) <= 80
     assert lines[1].split() == "TID COMM BUSY EXEC RUNQ SWAP SLEEP LOCK IDLE".split()

@@ -30,9 +30,12 @@ def test_a_chain_of_three_has_its_parts_and_adds_up(disable):
     front, middle, back = server(), server(MIDDLE, "one"), server("back")
     run_first(front, middle, back)
     tracer = watch("-p", f"{front.pid},{middle.pid},{back.pid}", disable=disable)
-    seen = Client().get(f"/nap/50/call/{MIDDLE}/await_caller/{front.pid}"
-                        f"/nap/30/call/back/await_caller/{middle.pid}/nap/20", times=8)
-    wait_until_asleep(front.pid)  # a reply is seen only as its send returns
+    client, began = Client(), time.monotonic()
+    for _ in range(8):
+        client.get(f"/nap/50/call/{MIDDLE}/await_caller/{front.pid}"
+                   f"/nap/30/call/back/await_caller/{middle.pid}/nap/20")
+        wait_until_asleep(front.pid)  # a reply is seen only as its send returns
+    seen = time.monotonic() - began
     result = tracer.stop()
 
     service = service_at(result)
@@ -107,7 +110,7 @@ def test_the_slowest_service_does_not_hide_anothers_requests(tmp_path):
             == {row["request"] for row in result.rows("segments")})
 
 
-@pytest.mark.undisturbed  # a stall of 70 ms makes a turn a long one
+@pytest.mark.undisturbed(stolen_ms=40)  # a stall of 70 ms makes a turn a long one
 def test_a_queue_of_ordinary_work_blames_the_pool_and_one_long_turn_the_work():
     front = server(style="one")
     tracer = watch("-p", front.pid)
@@ -307,12 +310,13 @@ def test_a_child_that_waits_for_its_parent_leads_back_to_it(tmp_path):
     assert slept["nap"] >= 0.3
 
 
-@pytest.mark.undisturbed  # a stall of 100 ms covers the only look that it can pay for
+@pytest.mark.undisturbed(stolen_ms=60)  # a stall of 100 ms covers the only look it can pay for
 @pytest.mark.unsanitized
 def test_over_its_budget_it_follows_a_stated_share_of_the_time():
-    front = server()
+    front, client = server(), Client()
+    client.get("/now")
     tracer = start_asp("why", "-p", front.pid, "--budget", "0.01", "--format", "json", "1m")
-    client, end = Client(), time.monotonic() + 2 * SLOWDOWN
+    end = time.monotonic() + 2 * SLOWDOWN
     sent = 0
     while time.monotonic() < end or sent < 6000:
         client.get("/now", times=100)

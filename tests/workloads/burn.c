@@ -80,7 +80,12 @@ static KEEP void split(long ms)
 
 static KEEP void doze(void)
 {
-	usleep(20000);
+	int64_t end = off_cpu_clock() + 19 * MSEC;
+
+	/* A stall on the way to sleep uses up some of the time. */
+	do {
+		usleep(20000);
+	} while (off_cpu_clock() < end);
 	NO_TAIL_CALL();
 }
 

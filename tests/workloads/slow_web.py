@@ -34,10 +34,14 @@ def awake_time() -> float:
 
 
 def nap(ms: str) -> None:
-    awake, start = awake_time(), time.monotonic()
-    time.sleep(int(ms) / 1000)
-    took, awake = time.monotonic() - start, awake_time() - awake
-    os.write(1, b"napped %f %f\n" % (took, min(max(took - awake, 0), int(ms) / 1000)))
+    """Again, if a stall on the way to sleep has used up nearly all of the time."""
+    seconds, slept = int(ms) / 1000, 0.0
+    while slept < seconds / 10:
+        awake, start = awake_time(), time.monotonic()
+        time.sleep(seconds)
+        took, awake = time.monotonic() - start, awake_time() - awake
+        slept = min(max(took - awake, 0), seconds)
+        os.write(1, b"napped %f %f\n" % (took, slept))
 
 
 def await_caller(pid: str) -> None:

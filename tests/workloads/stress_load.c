@@ -119,11 +119,6 @@ static void threads_run(void)
 		sem_wait(&answered);
 }
 
-static int64_t off_cpu_clock(void)
-{
-	return read_clock(CLOCK_MONOTONIC) - read_clock(CLOCK_THREAD_CPUTIME_ID);
-}
-
 /* For a new process. Returns the reading of off_cpu_clock() at which its life begins. */
 static int64_t be_born(void)
 {

@@ -22,6 +22,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "clock.h"
+
 #define BLOCK (64 << 10) /* a whole page, on any kernel */
 #define FAR_FUTURE (&(struct timespec){ .tv_sec = time(NULL) + 3600 })
 
@@ -71,7 +73,9 @@ static void brief(void)
 {
 	double born = now();
 
-	usleep(200000);
+	/* A stall on the way to sleep uses up some of the time. */
+	for (int64_t end = off_cpu_clock() + 195000000; off_cpu_clock() < end;)
+		usleep(200000);
 	while (now() - born < 0.3)
 		;
 	printf("lived %d %.0f\n", gettid(), (now() - born) * 1e9);

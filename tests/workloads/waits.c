@@ -19,12 +19,6 @@
 
 #define MSEC 1000000L
 
-/* Differences of this are time spent off the CPU. */
-static int64_t off_cpu_clock(void)
-{
-	return read_clock(CLOCK_MONOTONIC) - read_clock(CLOCK_THREAD_CPUTIME_ID);
-}
-
 static void nap(long ns)
 {
 	nanosleep(&(struct timespec){ ns / (1000 * MSEC), ns % (1000 * MSEC) }, NULL);

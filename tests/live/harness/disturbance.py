@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Measures whether the machine was quiet, for the tests that need it to be."""
 import contextlib
+import math
 import os
 import time
 from pathlib import Path
@@ -41,11 +42,13 @@ def read_counters():
     return time.monotonic_ns(), stolen_ns(), outside_ns()
 
 
-def since(counters):
+def since(counters, stolen_ms=math.inf):
     """What has disturbed the machine since read_counters() gave those, or None."""
     elapsed, stolen, outside = (now - then for now, then in zip(read_counters(), counters))
     if stolen > MAX_STOLEN * elapsed + ROUNDING_NS:
         return f"the hypervisor stole {stolen / elapsed:.0%} of a CPU"
+    if stolen > stolen_ms * 1e6:
+        return f"the hypervisor stole {stolen / 1e6:.0f} ms"
     if outside > MAX_OUTSIDE * elapsed + ROUNDING_NS:
         return f"other work used {outside / elapsed:.0%} of a CPU"
     return None
