@@ -292,11 +292,18 @@ def test_the_workers_of_a_pool_make_one_finding(favoured):
 
 def test_a_redis_that_syncs_every_write_has_one_finding(favoured, tmp_path):
     os.sync()  # or earlier tests' files are written meanwhile
-    server = Process("redis-server", "--bind", "127.0.0.1", "--dir", tmp_path, "--save", "",
+    # A virtual disk may sync in less time than redis takes to ask. Each layer adds to the wait.
+    image, disk = tmp_path / "image", tmp_path / "disk"
+    disk.mkdir()
+    run("mkfs.ext4", "-q", image, "64M")
+    run("mount", "-o", "loop", image, disk)
+    defer(run, "umount", "--lazy", disk)
+    server = Process("redis-server", "--bind", "127.0.0.1", "--dir", disk, "--save", "",
                      "--appendonly", "yes", "--appendfsync", "always",
                      "--latency-monitor-threshold", 25, cgroup=favoured())
     wait_until(lambda: "Ready to accept" in server.out.text(), "redis")
-    Process("redis-benchmark", "-t", "set", "-l", "-q", cgroup=favoured())
+    # Each sync serves all clients. With the usual 50 and a fast disk, their CPU time is the limit.
+    Process("redis-benchmark", "-t", "set", "-c", 2, "-l", "-q", cgroup=favoured())
     wait_until(lambda: run("redis-cli", "dbsize").stdout.strip() == "1", "the first write")
     *findings, services, summary = asp(2, cgroup=favoured()).stdout.strip().split("\n\n")
     if findings and findings[0].startswith("request-") and \

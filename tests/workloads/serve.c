@@ -54,7 +54,7 @@ int main(int argc, char **argv)
 	puts("ready");
 	fflush(stdout);
 	for (int64_t due = read_clock(CLOCK_MONOTONIC);; due += 13000 * USEC) {
-		/* In step with the kernel's tick, a run could have one tick in 13 as system time. */
+		/* In step with the tick, a run could have one tick in 13 as system time. */
 		int64_t start = due + lrand48() % (1000 * USEC);
 		struct timespec time = { start / SEC, start % SEC };
 
