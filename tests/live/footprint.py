@@ -87,10 +87,14 @@ def resident_in_maps(pid):
     return sum(map(int, re.findall(r"anon_inode:bpf-map\n(?:.*\n)*?Rss: +(\d+)", smaps))) << 10
 
 
-def map_id(pid, name):
+def map_ids(pid, name):
     held = [number for kind, number in bpf_objects(pid) if kind == "map"]
-    return next(number for number in held
-                if f" name {name} " in run(BPFTOOL, "map", "show", "id", number).stdout)
+    return (number for number in held
+            if f" name {name} " in run(BPFTOOL, "map", "show", "id", number).stdout)
+
+
+def map_id(pid, name):
+    return next(map_ids(pid, name))
 
 
 def bpf_exists(kind, number):

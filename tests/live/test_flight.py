@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """asp-record --keep: what it holds, when it saves, and what becomes of a save that fails."""
 import collections
-import contextlib
 import gzip
 import json
 import os
@@ -14,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from footprint import BPFTOOL, bpf_exists, map_id
+from footprint import BPFTOOL, bpf_exists, map_ids
 from harness import ASP, NOBODY, asp, defer, run, start_asp, wait_until, workload
 from why_support import Client, server as web_server
 
@@ -226,33 +225,33 @@ def test_slow_requests_are_saved_with_what_came_before_and_after(tmp_path):
     assert web.pid in [row["pid"] for row in findings if row["service"]]
 
 
-@contextlib.contextmanager
-def without_descriptors(pid):
-    """The scheduler's probe needs a new one in each interval."""
-    limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
-    resource.prlimit(pid, resource.RLIMIT_NOFILE, (16, limits[1]))
-    yield
-    resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
+def run_out_of_descriptors(pid):
+    """The scheduler's probe needs a new one in each interval. Returns the old limits."""
+    _, most = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    return resource.prlimit(pid, resource.RLIMIT_NOFILE, (16, most))
 
 
-def test_it_saves_and_ends_once_nothing_can_call_for_a_save(tmp_path):
-    recorder = start_asp("record", "--keep", "4s", *FAST, "--save-on", "slow-requests",
-                         "--only", "why,syscalls", "-p", web_server().pid, "-o", tmp_path)
-    with without_descriptors(recorder.pid):
-        recorder.expect("asp-record: without why: ", stderr=True)
-    assert "the collectors that --save-on needs have failed" in recorder.wait(status=1).stderr
-    assert intervals(next_save(recorder)[0], "syscalls")
+@pytest.mark.parametrize("only, cause", [("why,syscalls", "slow requests can no longer be found"),
+                                         ("tsa", "no collector is left")])
+def test_it_ends_once_it_cannot_do_its_job(tmp_path, only, cause):
+    recorder = start_asp("record", "--keep", "4s", *FAST, "--save-on", "slow-requests", "--only",
+                         only, "--no-final-save", "-p", web_server().pid, "-o", tmp_path)
+    run_out_of_descriptors(recorder.pid)
+    assert cause in recorder.wait(status=1).stderr
 
 
-def test_a_collector_that_fails_lets_go_of_its_probes(tmp_path):
+def test_a_collector_that_fails_lets_go_of_its_maps_and_the_others_go_on(tmp_path):
     load = workload("bench_switch")
     load.expect("ready")
     recorder = start_asp("record", "--keep", "1m", *FAST, "--only", "why,tsa,syscalls", "--exact",
-                         "-p", load.pid, "-o", tmp_path)
-    rings = [map_id(recorder.pid, name) for name in ("sched_ring", "messages")]
-    with without_descriptors(recorder.pid):
-        recorder.expect("asp-record: without why: ", stderr=True)
-    wait_until(lambda: not any(bpf_exists("map", ring) for ring in rings), "the probes to go")
+                         "--save-on", "deadlock", "-p", load.pid, "-o", tmp_path)
+    rings = [number for name in ("sched_ring", "messages")
+             for number in map_ids(recorder.pid, name)]
+    assert len(rings) > 2
+    limits = run_out_of_descriptors(recorder.pid)
+    recorder.expect("asp-record: without tsa: ", stderr=True)
+    resource.prlimit(recorder.pid, resource.RLIMIT_NOFILE, limits)
+    wait_until(lambda: not any(bpf_exists("map", ring) for ring in rings), "the rings to go")
     load.send(0.2)
     load.expect("{")
     asked = time.time()

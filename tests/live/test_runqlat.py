@@ -3,6 +3,7 @@
 import collections
 import os
 import re
+import sys
 import time
 
 import pytest
@@ -199,6 +200,8 @@ def test_slower_shows_the_quotas_part_in_text():
 def test_slower_lists_just_the_slow_waits_as_they_come():
     hog = workload("serve", cpus=LAST_CPU, under=["chrt", "--fifo", 2])
     hog.expect("ready")
+    brief_turns = "import time\nprint(flush=True)\nwhile True: time.sleep(0.003)"
+    Process(sys.executable, "-c", brief_turns, cpus=LAST_CPU, under=["chrt", "--fifo", 2]).expect()
     target = ready("spin", cpus=LAST_CPU)
     threshold = 1 << 20  # the edge of a bucket
     tracer = trace("runqlat", target, "--slower", f"{threshold}ns")
@@ -210,6 +213,7 @@ def test_slower_lists_just_the_slow_waits_as_they_come():
     events = result.rows("events")
     (row,) = result.rows("latency")
     assert len(events) == sum(n for low, _, n in row["latency_ns"]["buckets"] if low >= threshold)
+    assert row["latency_ns"]["count"] > len(events) + 5
     assert max(event["latency_ns"] for event in events) == row["latency_ns"]["max"]
     assert {(event["tid"], event["cpu"]) for event in events} == {(target.pid, LAST_CPU[0])}
     assert (hog.pid, "serve") in {(event["prev_pid"], event["prev_comm"]) for event in events}

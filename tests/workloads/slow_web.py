@@ -8,6 +8,7 @@ the rest. Each nap prints the seconds that it really took, and those that it sur
 """
 import asyncio
 import os
+import resource
 import socket
 import ssl
 import struct
@@ -33,15 +34,19 @@ def awake_time() -> float:
         return time.thread_time() + int(schedstat.read().split()[1]) / 1e9
 
 
+def times_blocked() -> int:
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+
+
 def nap(ms: str) -> None:
-    """Again, if a stall on the way to sleep has used up nearly all of the time."""
-    seconds, slept = int(ms) / 1000, 0.0
-    while slept < seconds / 10:
-        awake, start = awake_time(), time.monotonic()
-        time.sleep(seconds)
+    """Again, if a stall on the way to sleep has used up all of the time."""
+    has_slept = False
+    while not has_slept:
+        awake, start, blocked = awake_time(), time.monotonic(), times_blocked()
+        time.sleep(int(ms) / 1000)
+        has_slept = times_blocked() > blocked
         took, awake = time.monotonic() - start, awake_time() - awake
-        slept = min(max(took - awake, 0), seconds)
-        os.write(1, b"napped %f %f\n" % (took, slept))
+        os.write(1, b"napped %f %f\n" % (took, min(max(took - awake, 0), int(ms) / 1000)))
 
 
 def await_caller(pid: str) -> None:

@@ -308,3 +308,11 @@ int session_watch(struct session *session, int fd)
 	session->watchers[session->nr_watches++] = session->current;
 	return 0;
 }
+
+void session_unwatch(struct session *session, int fd)
+{
+	for (size_t i = 0; i < session->nr_watches; i++) {
+		if (session->watches[i].fd == fd)
+			session->watches[i].fd = -1;
+	}
+}

@@ -52,6 +52,7 @@ int session_unlocked(struct session *session, int (*work)(void *arg), void *arg)
 
 /* Has poll called as soon as @fd is readable. */
 int session_watch(struct session *session, int fd);
+void session_unwatch(struct session *session, int fd);
 
 /* Counts events that went unreported. Call it with 0 too, to show that the cause is watched. */
 int session_lost(struct session *session, const char *cause, uint64_t count);

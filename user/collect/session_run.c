@@ -279,11 +279,10 @@ static int do_work(struct session *session, struct schedule *schedule)
 	if (time < schedule->poll_ns)
 		return 0;
 	schedule->poll_ns = time + POLL_PERIOD_NS;
-	err = session_step_all(session, poll);
-	if (err)
-		return err;
-	session_close_dropped(session);
-	return deliver_events(session, schedule);
+	err = session_step_all(session, poll) ?: deliver_events(session, schedule);
+	if (!err)
+		session_close_dropped(session);
+	return err;
 }
 
 static int stop_at_first(void *ctx, pid_t pid, pid_t tid, const char *comm)

@@ -188,7 +188,7 @@ struct flight {
 	struct collector_set *set;
 	char stem[PATH_MAX];
 	sigset_t request;
-	struct word_list running_at_start;
+	bool needs_why;
 	struct ring *ring;
 	struct flight_watch *watch; /* NULL unless findings can still cause a save */
 	struct flight_save save;
@@ -328,7 +328,8 @@ static int announce(void *ctx)
 {
 	struct flight *flight = ctx;
 
-	flight->running_at_start = flight->set->running;
+	flight->needs_why = flight_names_kind(&flight->opts.save_on, "slow-requests") &&
+			    list_has(flight->set->running.words, "why");
 	message(flight->set->program,
 		"holding the last %s in at most %s; kill -USR1 %d saves it as %s-DATE-TIME.asp",
 		quantity_of((double)flight->opts.keep_ns, UNIT_NS).text,
@@ -356,10 +357,12 @@ static int check_collectors(const struct flight *flight)
 {
 	const struct collector_set *set = flight->set;
 
-	if (!flight->watch || !flight_watch_measures_nothing(flight->watch) ||
-	    !strcmp(set->running.words, flight->running_at_start.words))
+	if (!*set->running.words)
+		message(set->program, "no collector is left; start asp again");
+	else if (flight->needs_why && !list_has(set->running.words, "why"))
+		message(set->program, "slow requests can no longer be found; start asp again");
+	else
 		return 0;
-	message(set->program, "the collectors that --save-on needs have failed; start asp again");
 	return -ECANCELED;
 }
 

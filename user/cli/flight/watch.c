@@ -57,6 +57,11 @@ const char *flight_parse_kinds(const char *arg, void *field)
 	return NULL;
 }
 
+bool flight_names_kind(const struct flight_kinds *kinds, const char *name)
+{
+	return kinds->named[kind_by_name(name, strlen(name))];
+}
+
 const char *flight_kind_word(size_t index)
 {
 	if (index < TRIAGE_NR_KINDS)
@@ -87,7 +92,6 @@ struct flight_watch {
 	struct run *window;
 	struct spikes *spikes; /* since the window was last judged */
 	uint64_t judged_ns;
-	bool measures_nothing;
 	struct incident *incidents;
 	size_t nr_incidents, capacity;
 	uint64_t quiet_until_ns;
@@ -135,21 +139,6 @@ static void warn_of_unmeasured(const struct flight_watch *watch, const struct ta
 				"%s is not being measured, so it may never cause a save; check --only, --skip and asp-doctor",
 				table_text(checks, row, "kind"));
 	}
-}
-
-static bool measures_any_chosen(const struct flight_watch *watch, const struct table *checks)
-{
-	for (size_t row = 0; row < checks->nr_rows; row++) {
-		if ((watch->opts.kinds.any || watch->opts.kinds.named[row]) &&
-		    strcmp(table_text(checks, row, "status"), "unmeasured") != 0)
-			return true;
-	}
-	return false;
-}
-
-bool flight_watch_measures_nothing(const struct flight_watch *watch)
-{
-	return watch->measures_nothing;
 }
 
 /* Only the first sentence of the evidence: the rest counts time from the start of the window. */
@@ -266,7 +255,6 @@ static int judge(struct flight_watch *watch)
 	checks = report_table(result->reports, "checks");
 	if (!watch->judged_ns)
 		warn_of_unmeasured(watch, checks);
-	watch->measures_nothing = !measures_any_chosen(watch, checks);
 	watch->judged_ns = watch->window->end_ns;
 	for (size_t row = 0; !err && row < findings->nr_rows; row++)
 		err = take_finding(watch, findings, row, checks);

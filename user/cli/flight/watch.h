@@ -14,6 +14,7 @@ struct flight_kinds {
 
 /* For an OPTION_CUSTOM whose field is a struct flight_kinds. */
 const char *flight_parse_kinds(const char *arg, void *field);
+bool flight_names_kind(const struct flight_kinds *kinds, const char *name);
 const char *flight_kind_word(size_t index);
 
 struct flight_watch_opts {
@@ -34,8 +35,6 @@ void flight_watch_free(struct flight_watch *watch);
 int flight_watch_add(struct flight_watch *watch, const struct report *report);
 /* Ends an interval. */
 int flight_watch_commit(struct flight_watch *watch, bool is_last);
-/* Whether none of the kinds could be checked for in the last few seconds. */
-bool flight_watch_measures_nothing(const struct flight_watch *watch);
 
 /*
  * If a save is due, returns the findings that call for it, and starts the hold-off. @reach_ns is

@@ -148,22 +148,15 @@ int tracer_add_ring(struct tracer *tracer, struct bpf_map *map, __u32 size, bpf_
 	return ring_set_size_map(map);
 }
 
-static int discard(void *ctx, const void *record, size_t size)
-{
-	return 0;
-}
-
 int tracer_consume(struct tracer *tracer)
 {
 	int err = 0;
 
 	for (size_t i = 0; !err && i < tracer->nr_rings; i++) {
 		const struct ring_reader *reader = &tracer->rings[i];
-		/* A ring that nobody emptied would stay readable, and asp would never sleep. */
-		bpf_record_fn fn = session_has_dropped(reader->owner) ? discard : reader->fn;
 
-		if (reader->ring)
-			err = ring_set_consume(reader->ring, tracer->clock_offset_ns, fn,
+		if (reader->ring && !session_has_dropped(reader->owner))
+			err = ring_set_consume(reader->ring, tracer->clock_offset_ns, reader->fn,
 					       reader->ctx);
 	}
 	return err;
@@ -296,8 +289,22 @@ static int tracer_start(void *state)
 	return err;
 }
 
+static void free_dropped_rings(struct tracer *tracer)
+{
+	for (size_t i = 0; i < tracer->nr_rings; i++) {
+		struct ring_reader *reader = &tracer->rings[i];
+
+		if (!reader->ring || !session_has_dropped(reader->owner))
+			continue;
+		session_unwatch(tracer->session, ring_set_fd(reader->ring));
+		ring_set_free(reader->ring);
+		reader->ring = NULL;
+	}
+}
+
 static int tracer_poll(void *state)
 {
+	free_dropped_rings(state);
 	short_lived_poll(state);
 	return tracer_consume(state);
 }

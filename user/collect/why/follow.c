@@ -154,7 +154,7 @@ int follower_start(struct follower *follower, uint64_t now_ns)
 
 	history_reset(history);
 	err = err ?: attach_hooks(follower);
-	follower->probe->skel->bss->following = true;
+	follower->probe->skel->bss->following = !err;
 	history->start_ns = tracer_to_kernel_time(tracer, clock_ns(CLOCK_MONOTONIC));
 	follower->since_ns = follower->reviewed_ns = MAX(now_ns, history->start_ns);
 	/* One that never leaves its CPU is named nowhere else. */
