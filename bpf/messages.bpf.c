@@ -206,6 +206,7 @@ static __always_inline void send_tcp_event(const struct tcp_sock *tcp, __u32 eve
 		.tid = task ? task_tid(task) : 0,
 		.event = event,
 		.flags = flags,
+		.was_drained = tcp->copied_seq + !!(flags & MESSAGE_IS_END) == tcp->rcv_nxt,
 	};
 
 	send(&message, describe_tcp(&message, tcp, true));
@@ -313,14 +314,27 @@ int find_waiting(struct bpf_iter__task_file *ctx)
 	return 0;
 }
 
-/* Never attached. A Unix socket closes with no tracepoint, so asp asks before it calls one hung. */
+/*
+ * Never attached: asp asks before it calls a request hung. No hook sees a Unix socket close, or
+ * splice() read, and events can be lost. Takes a struct socket_id and the last known write_seq.
+ */
 SEC("raw_tp")
-int socket_is_open(__u64 *ctx)
+int ask_socket(__u64 *ctx)
 {
 	const struct sock *sk = (const void *)ctx[0];
-	__u64 peer = transport_of(sk) == TRANSPORT_UNIX ? (__u64)unix_peer(sk)
-							: both_ports((const void *)sk, false);
+	const struct tcp_sock *tcp = (const void *)sk;
+	bool is_unix = transport_of(sk) == TRANSPORT_UNIX;
+	__u64 peer = is_unix ? (__u64)unix_peer(sk) : both_ports((const void *)sk, false);
+	__u32 written = BPF_CORE_READ(tcp, write_seq), state = SOCKET_IS_OPEN;
 
-	return peer == ctx[1] && BPF_CORE_READ(sk, __sk_common.skc_state) == TCP_ESTABLISHED &&
-	       BPF_CORE_READ(sk, sk_shutdown) != SHUTDOWN_MASK;
+	if (peer != ctx[1] || BPF_CORE_READ(sk, __sk_common.skc_state) != TCP_ESTABLISHED ||
+	    BPF_CORE_READ(sk, sk_shutdown) == SHUTDOWN_MASK)
+		return 0;
+	if (is_unix)
+		return state;
+	if (BPF_CORE_READ(tcp, copied_seq) == BPF_CORE_READ(tcp, rcv_nxt))
+		state |= SOCKET_IS_DRAINED;
+	if (written != (__u32)ctx[2] && written == BPF_CORE_READ(tcp, snd_una))
+		state |= SOCKET_HAS_SENT;
+	return state;
 }

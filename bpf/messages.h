@@ -28,6 +28,13 @@ enum message_flags {
 	MESSAGE_IS_OLD = 1 << 7, /* it happened before the trace, in some thread of the process */
 };
 
+/* What the kernel answers when asp asks about a socket. The last two are only of TCP. */
+enum socket_state {
+	SOCKET_IS_OPEN = 1 << 0,
+	SOCKET_IS_DRAINED = 1 << 1, /* it has nothing to read */
+	SOCKET_HAS_SENT = 1 << 2,   /* more than asp knows of, and all of it has been received */
+};
+
 /* Names a socket for as long as it is open. Its address alone is soon used again. */
 struct socket_id {
 	__u64 address;
@@ -54,6 +61,7 @@ struct message {
 	__u16 http; /* the method of a request that is read, or the status of a reply */
 	__u8 event, transport, flags;
 	__u8 name_size;
+	bool was_drained; /* arrived: all that came before had been read */
 	union {
 		struct ip_address peer_address; /* of a client */
 		char name[UNIX_NAME_SIZE];      /* the server's, at either end */

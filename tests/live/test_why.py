@@ -21,7 +21,8 @@ from harness import SLOWDOWN, Process, asp, defer, run, start_asp, stolen_ns, st
 from tsa_support import wait_until_asleep
 from waits import LAST_CPU, play, ready, schedstat
 from why_support import (BACK, FRONT, MIDDLE, Client, causes_of, get_together, napped,
-                         napped_asleep, run_first, seconds_in, server, service_at, watch)
+                         napped_asleep, run_first, seconds_in, server, service_at,
+                         stop_after_replies, watch)
 
 
 @pytest.mark.parametrize("disable", [pytest.param("", marks=pytest.mark.matrix),
@@ -90,7 +91,8 @@ def test_a_lock_leads_to_what_its_holder_does():
     front.expect("holding")
     waited = waiter.get("/enter/0")
     holder.receive()
-    (behind,) = causes_of(tracer.stop(), kind="sleep", queued=True, function="hold")
+    (behind,) = causes_of(stop_after_replies(tracer, front), kind="sleep", queued=True,
+                          function="hold")
     assert 0.5 * waited <= behind["time_ns"] / 1e9 <= waited
     assert behind["chain"][0].startswith("waiting for a lock held by another thread, in enter (")
     assert behind["pid"] == front.pid != back.pid
@@ -102,7 +104,7 @@ def test_the_slowest_service_does_not_hide_anothers_requests(tmp_path):
                        "--interval", "10m", "-o", tmp_path / "run.asp")
     Client(BACK).get("/nap/20")
     get_together("/nap/600", 5)
-    tracer.stop()
+    stop_after_replies(tracer, front)
     result = asp("report", tmp_path / "run.asp", "--only", "why", "--format", "json")
     assert sorted(row["service"][-4:] for row in result.rows("requests")) == [
         *[str(FRONT)] * 3, str(BACK)]
@@ -135,7 +137,8 @@ def test_an_event_loop_is_followed_by_its_sockets():
         quick.get("/now")
         time.sleep(0.02)
     slow.receive()
-    (cause,) = causes_of(tracer.stop(), kind="sleep", pid=back.pid, function="nap")
+    (cause,) = causes_of(stop_after_replies(tracer, front), kind="sleep", pid=back.pid,
+                         function="nap")
     assert 0.9 * 0.6 <= cause["time_ns"] / 1e9 <= 1.1 * napped(back)
 
 
@@ -150,7 +153,8 @@ def test_a_blocked_event_loop_charges_the_code_that_blocks_it():
     time.sleep(0.1)
     victim.get("/now")
     blocker.receive()
-    queued = causes_of(tracer.stop(), kind="slow-code", queued=True, function="burn")
+    queued = causes_of(stop_after_replies(tracer, front), kind="slow-code", queued=True,
+                       function="burn")
     assert 0.3 < seconds_in(queued) < 1.05 + (stolen_ns() - stolen) / 1e9
     assert queued[0]["chain"][0] == f"waiting for its turn in python3 ({front.pid})"
 
@@ -175,7 +179,7 @@ def test_a_long_poll_is_counted_and_is_no_cause():
     tracer = watch("-p", front.pid)
     Client().get("/listen/1000")
     Client().get("/nap/1000")
-    result = tracer.stop()
+    result = stop_after_replies(tracer, front)
     assert (service_at(result)["long_polls"], service_at(result)["slow"]) == (1, 1)
     assert 0.9 <= seconds_in(causes_of(result, kind="sleep")) <= 1.1 * napped(front)
 
@@ -195,6 +199,43 @@ def test_requests_that_wait_at_the_start_or_at_the_end_are_explained():
     unread = causes_of(result, BACK, queued=True, function="hold")
     assert seconds_in(unread) >= 0.5
     assert not any(row["answered"] for row in result.rows("requests"))
+
+
+@pytest.mark.guest("host", "6.1-amd64")
+def test_a_client_that_gives_up_on_a_hung_server_has_an_error_with_its_cause():
+    front = server()
+    tracer = watch("-p", front.pid)
+    client, began = Client(), time.monotonic()
+    client.send("/hold/600000")
+    front.expect("holding")
+    wait_until_asleep(front.pid)
+    time.sleep(0.5)
+    client.socket.close()
+    waited = time.monotonic() - began
+    time.sleep(0.5)
+    result = tracer.stop()
+    assert (service_at(result)["errors"], service_at(result)["unanswered"]) == (1, 0)
+    assert 0.45 <= seconds_in(causes_of(result, kind="sleep", pid=front.pid)) <= waited
+
+
+@pytest.mark.guest("host", "6.1-amd64")
+def test_a_server_that_reads_with_splice_is_not_hung():
+    echo = Process(sys.executable, "-c", f"""if True:
+        import os, socket
+        listener = socket.create_server(("127.0.0.1", {FRONT}))
+        print("ready", flush=True)
+        client, (out, into) = listener.accept()[0], os.pipe()
+        while size := os.splice(client.fileno(), into, 100):
+            os.splice(out, client.fileno(), size)""")
+    echo.expect("ready")
+    tracer = watch("-p", echo.pid)
+    client = Client().socket
+    for _ in range(3):
+        client.send(b"x")
+        assert client.recv(1) == b"x"
+        time.sleep(0.1)
+    result = stop_after_replies(tracer, echo)
+    assert not any(row["unanswered"] or row["slow"] for row in result.rows("services"))
 
 
 def test_many_quick_calls_are_the_callers_fault_and_a_child_its_parents():
@@ -263,7 +304,7 @@ def test_tls_needs_no_plain_text(tmp_path):
     for _ in range(2):
         Client(wrap=lambda plain: context.wrap_socket(plain, server_hostname="test")).get(
             "/nap/200", times=2)
-    result = tracer.stop()
+    result = stop_after_replies(tracer, front)
     slept = seconds_in(causes_of(result, kind="sleep", function="nap"))
     assert 0.9 * 0.8 <= slept <= 1.1 * napped(front)
     assert {row["method"] for row in result.rows("requests")} == {None}
@@ -374,7 +415,7 @@ def test_a_hostile_name_stays_text():
         client.connect(b"\0\x1b[31m\xff")
         client.send(b"x")
         client.recv(1)
-        output = tracer.stop().stdout
+        output = stop_after_replies(tracer, evil).stdout
     assert "a?[2J?b @?[31m?   " in output and "\x1b" not in output
 
 

@@ -7,6 +7,7 @@ import sys
 import time
 
 from harness import IN_GUEST, WORKLOADS, Process, defer, start_asp
+from tsa_support import wait_until_asleep
 
 FRONT, MIDDLE, BACK = 8100, 8101, 8102
 
@@ -37,6 +38,13 @@ def watch(*args, **options):
     """Every request counts as slow and every wait has its stack, however busy the machine is."""
     return start_asp("why", "--exact", "--slower-than", "1ns", "--format", "json", "--duration",
                      "10m", *args, **options)
+
+
+def stop_after_replies(tracer, *servers):
+    """A reply is seen only as its send returns, which can be after the client has it."""
+    for process in servers:
+        wait_until_asleep(process.pid)
+    return tracer.stop()
 
 
 class Client:

@@ -150,6 +150,14 @@ static void the_waits_of_threads_for_one_file_add_up(void **state)
 		"longest for /table (4.00 s).");
 }
 
+static void requests_from_before_the_window_share_its_time(void **state)
+{
+	expect_text("why.followed time_ns=1e10\n"
+		    "why.services service=web pid=7 comm=web slow=0 continued=100 slow_ns=1e12"
+		    " typical=0 typical_ns=0 unanswered=0",
+		    "findings", "evidence", "100 requests to web took 10.0 s on average.");
+}
+
 static void short_lived_processes_are_blamed_by_name(void **state)
 {
 	const char *scene = "tsa.threads crowd=cc1 comm=cc1 disk_ns=5e9\n"
@@ -308,6 +316,7 @@ int main(void)
 		cmocka_unit_test(time_on_a_mount_is_not_said_to_be_on_disks),
 		cmocka_unit_test(a_wait_for_storage_names_its_own_file_and_disk),
 		cmocka_unit_test(the_waits_of_threads_for_one_file_add_up),
+		cmocka_unit_test(requests_from_before_the_window_share_its_time),
 		cmocka_unit_test(short_lived_processes_are_blamed_by_name),
 		cmocka_unit_test(short_lived_processes_with_rows_of_their_own_are_judged_together),
 		cmocka_unit_test(one_name_does_not_get_the_neighbour_of_another),

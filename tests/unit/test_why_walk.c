@@ -25,9 +25,9 @@ static int ignore_dependency(void *ctx, uint32_t pid)
 	return 0;
 }
 
-static bool stays_open(void *ctx, const struct connection *connection)
+static unsigned int stays_open(void *ctx, const struct connection *connection)
 {
-	return true;
+	return SOCKET_IS_OPEN;
 }
 
 static int set_up(void **state)
@@ -41,7 +41,7 @@ static int set_up(void **state)
 					     .max_walks = 64,
 					     .max_segments = MAX_SEGMENTS,
 					     .depends_on = ignore_dependency,
-					     .is_open = stays_open };
+					     .ask = stays_open };
 	return 0;
 }
 
@@ -163,6 +163,51 @@ static void a_lock_that_is_handed_over_after_a_timeout_leads_to_its_holder(void 
 	assert_int_equal(
 		history_thread(&((struct scene *)*state)->history, 101)->waits.items->waker_tid,
 		102);
+}
+
+static void waits_for_many_files_are_one_cause(void **state)
+{
+	struct scene *scene = *state;
+	double most_ns = 0;
+
+	for (int i = 0; i < 200; i++) {
+		struct wait_record record = { .pid = SERVER_PID, .file = 1 + i };
+
+		record.wait = (struct wait){
+			101,        MS(10 + 2 * i),     MS(11 + 2 * i), MS(11 + 2 * i),
+			.tid = 101, .reason = WAIT_DISK
+		};
+		assert_int_equal(history_add_wait(&scene->history, &record), 0);
+	}
+	request(scene, 1, 101, 5, 5, 500);
+	assert_int_equal(services_review(&scene->services, UINT64_MAX, false), 0);
+	for (const struct node *node = scene->services.all->causes.root.children; node;
+	     node = node->next)
+		most_ns = fmax(most_ns, node->kind == LINK_DISK ? node->own_ns[CLASS_SLOW] : 0);
+	assert_int_equal(lround(most_ns / NSEC_PER_MSEC), 200 - 8);
+}
+
+static void a_request_that_took_two_reads_outlasts_the_history(void **state)
+{
+	struct scene *scene = *state;
+
+	on_server(scene, 1, 0, 5, MESSAGE_ARRIVED);
+	on_server(scene, 1, 101, 5, MESSAGE_READ);
+	on_server(scene, 1, 101, 6, MESSAGE_READ);
+	history_trim(&scene->history, MS(1000));
+	on_server(scene, 1, 101, 2005, MESSAGE_WRITTEN);
+	assert_int_equal(services_review(&scene->services, UINT64_MAX, false), 0);
+	assert_int_equal(scene->services.all->now.duration.sum, 2 * NSEC_PER_SEC);
+}
+
+static void a_reply_just_after_the_end_counts_but_no_later_request(void **state)
+{
+	struct scene *scene = *state;
+
+	request(scene, 1, 101, 5, 5, 101);
+	request(scene, 1, 101, 102, 102, 103);
+	assert_int_equal(services_review_last(&scene->services, MS(100)), 0);
+	assert_int_equal(scene->services.all->now.duration.sum, 96 * NSEC_PER_MSEC);
 }
 
 static void on_unix(struct scene *scene, uint32_t tid, double ms, enum message_event event,
@@ -469,6 +514,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		SCENE(a_wait_that_times_out_and_is_tried_again_goes_to_its_last_waker),
 		SCENE(a_lock_that_is_handed_over_after_a_timeout_leads_to_its_holder),
+		SCENE(waits_for_many_files_are_one_cause),
+		SCENE(a_request_that_took_two_reads_outlasts_the_history),
+		SCENE(a_reply_just_after_the_end_counts_but_no_later_request),
 		SCENE(a_unix_reply_is_followed_although_its_send_returns_late),
 		SCENE(a_request_from_before_a_look_prolongs_it_briefly_and_seldom),
 		SCENE(a_convoy_of_short_turns_is_the_locks_fault),

@@ -84,7 +84,8 @@ static void put_remarks(struct sink *sink, const struct service *service)
 static void put_introduction(struct sink *sink, const struct service *service,
 			     const struct class *class)
 {
-	double count = fmax(figure_of(service, class->count), 1);
+	double continued = class == &slow ? figure_of(service, "continued") : 0;
+	double count = fmax(fmax(figure_of(service, class->count), continued), 1);
 	struct quantity mean = quantity_of(figure_of(service, class->service_ns) / count, UNIT_NS);
 
 	if (is_command(service))

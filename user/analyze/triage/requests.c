@@ -85,12 +85,14 @@ static struct delay delay_of(const struct service *service)
 	struct figure all_ns = plus(service->slow_ns, service->typical_ns);
 	struct figure typical_ns = ratio(service->typical_ns, service->typical);
 	struct figure tail_share = ratio(service->slow_ns, all_ns);
-	struct delay delay = { service, true, service->slow, .total_ns = service->slow_ns };
+	/* The window may lack the interval in which they were counted. */
+	struct figure slow = larger(service->slow, service->continued);
+	struct delay delay = { service, true, slow, .total_ns = service->slow_ns };
 
 	if ((at_least(typical_ns, DELAYED_NS).yes && at_least(tail_share, 2 * TAIL_SHARE).no) ||
 	    (at_least(typical_ns, QUEUED_NS).yes && at_least(tail_share, TAIL_SHARE).no &&
-	     !at_least(ratio(service->slow_ns, service->slow), RARE_NS).yes))
-		delay = (struct delay){ service, false, plus(service->slow, service->typical),
+	     !at_least(ratio(service->slow_ns, slow), RARE_NS).yes))
+		delay = (struct delay){ service, false, plus(slow, service->typical),
 					.total_ns = all_ns };
 	delay.mean_ns = ratio(delay.total_ns, larger(delay.count, figure(1)));
 	delay.time_share = ratio(delay.total_ns, larger(all_ns, figure(1)));

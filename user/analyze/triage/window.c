@@ -327,7 +327,7 @@ static void read_requests(struct window *w)
 		  FIELD(service, comm), FIELD(service, overlapping),
 		  FIELD(service, requests_per_second), FIELD(service, slow),
 		  FIELD(service, slow_ns), FIELD(service, typical), FIELD(service, typical_ns),
-		  FIELD(service, long_polls), FIELD(service, unanswered),
+		  FIELD(service, continued), FIELD(service, long_polls), FIELD(service, unanswered),
 		  { "duration_ns", offsetof(struct service, median_ns), read_median },
 		  { "duration_ns", offsetof(struct service, p99_ns), read_p99 });
 	read_list(w, request_causes, "why", "causes", FIELD(request_cause, pid),

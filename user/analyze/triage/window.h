@@ -187,7 +187,7 @@ struct service {
 	int pid, overlapping;
 	const char *service, *comm;
 	struct figure requests_per_second, median_ns, p99_ns;
-	struct figure slow, slow_ns, typical, typical_ns, long_polls, unanswered;
+	struct figure slow, slow_ns, continued, typical, typical_ns, long_polls, unanswered;
 };
 
 /* Where some of the time of a service's requests went. The heaviest come first. */

@@ -17,6 +17,16 @@
 /* So is one wait this long for a disk or a name server. */
 #define SLOW_DEVICE_NS (10 * NSEC_PER_MSEC)
 #define MANY_CALLS 25
+/* That are named below one node in an interval. Files with a long wait have more room. */
+#define MAX_FILES 8
+#define MAX_SLOW_FILES 32
+
+static const struct link unexplained = { .kind = LINK_UNEXPLAINED };
+
+static bool has_time(const struct node *node)
+{
+	return node->total_ns[CLASS_SLOW] + node->total_ns[CLASS_TYPICAL] > 0;
+}
 
 struct node *node_next(const struct node *node, bool descend)
 {
@@ -119,28 +129,56 @@ bool walk_is_long_poll(const struct walk *walk)
 	return meant_ns > all_ns / 2;
 }
 
+static const char *comm_of(const struct link *link)
+{
+	return link->thread ? link->thread->process_comm : "";
+}
+
+static bool is_like(const struct node *node, const struct link *link, bool is_blamed)
+{
+	return node->kind == link->kind && node->is_blamed == is_blamed &&
+	       !strcmp(node->comm, comm_of(link)) && !strcmp(node->object, link->object ?: "");
+}
+
+/* Waits for many different files are one cause, which has no file. Apart, each would be small. */
+static uint64_t file_to_name(const struct node *parent, const struct link *link, bool is_blamed)
+{
+	size_t nr_named = 0;
+
+	for (const struct node *node = parent->children; link->file && node; node = node->next) {
+		if (!is_like(node, link, is_blamed) || !has_time(node))
+			continue;
+		if (node->file == link->file)
+			return link->file;
+		nr_named++;
+	}
+	return nr_named < (link->length_ns < LONG_TURN_NS ? MAX_FILES : MAX_SLOW_FILES) ? link->file
+											: 0;
+}
+
+/* In a full tree, a link that has no node yet is unexplained. */
 static struct node *child_for(struct cause_tree *tree, struct node *parent, const struct link *link,
 			      bool is_blamed)
 {
-	const char *comm = link->thread ? link->thread->process_comm : "";
-	const char *object = link->object ?: "";
+	uint64_t file = file_to_name(parent, link, is_blamed);
 	struct node *node;
 
 	for (node = parent->children; node; node = node->next) {
-		if (node->kind == link->kind && node->is_blamed == is_blamed &&
-		    node->file == link->file && !strcmp(node->comm, comm) &&
-		    !strcmp(node->object, object))
+		if (node->file == file && is_like(node, link, is_blamed))
 			return node;
 	}
+	if (tree->nr_nodes >= MAX_NODES && link != &unexplained)
+		return child_for(tree, parent, &unexplained, false);
 	node = calloc(1, sizeof(*node));
 	if (!node)
 		return NULL;
-	*node = (struct node){ parent,     NULL,      parent->children,
-			       link->kind, is_blamed, .file = link->file };
-	snprintf(node->comm, sizeof(node->comm), "%s", comm);
+	*node = (struct node){
+		parent, NULL, parent->children, link->kind, is_blamed, .file = file
+	};
+	snprintf(node->comm, sizeof(node->comm), "%s", comm_of(link));
 	parent->children = node;
 	tree->nr_nodes++;
-	node->object = strdup(object);
+	node->object = strdup(link->object ?: "");
 	return node->object ? node : NULL;
 }
 
@@ -203,21 +241,26 @@ static int add_link(struct node *node, const struct link *link, const struct lin
 static int add_chain(struct cause_tree *tree, const struct walk *walk, const struct link *leaf,
 		     enum request_class class, double weight, struct node **node)
 {
-	const struct link unexplained = { .kind = LINK_UNEXPLAINED }, *chain[MAX_CHAIN];
-	const struct link *blamed = find_blame(tree, walk, leaf);
+	const struct link *blamed = find_blame(tree, walk, leaf), *chain[MAX_CHAIN];
 	size_t length = 0;
 	int err = 0;
 
 	for (const struct link *link = leaf; link && length < MAX_CHAIN;
 	     link = parent_of(walk, link))
 		chain[length++] = link;
-	if (tree->nr_nodes >= MAX_NODES)
-		chain[(length = 1) - 1] = &unexplained;
 	*node = &tree->root;
 	(*node)->total_ns[class] += (double)leaf->ns * weight;
 	while (!err && length--) {
-		*node = child_for(tree, *node, chain[length], chain[length] == blamed);
-		err = *node ? add_link(*node, chain[length], leaf, class, weight) : -ENOMEM;
+		const struct link *link = chain[length];
+
+		*node = child_for(tree, *node, link, link == blamed);
+		if (!*node)
+			return -ENOMEM;
+		if ((*node)->kind != link->kind) {
+			link = &unexplained;
+			length = 0;
+		}
+		err = add_link(*node, link, leaf, class, weight);
 	}
 	if (!err)
 		(*node)->own_ns[class] += (double)leaf->ns * weight;
@@ -286,9 +329,7 @@ static void free_children(struct cause_tree *tree, struct node *parent, bool all
 void cause_tree_advance(struct cause_tree *tree)
 {
 	for (struct node *node = &tree->root; node; node = node_next(node, true)) {
-		bool was_used = node->total_ns[CLASS_SLOW] + node->total_ns[CLASS_TYPICAL] > 0;
-
-		node->quiet_intervals = was_used ? 0 : node->quiet_intervals + 1;
+		node->quiet_intervals = has_time(node) ? 0 : node->quiet_intervals + 1;
 		memset(node->own_ns, 0, sizeof(node->own_ns));
 		memset(node->total_ns, 0, sizeof(node->total_ns));
 		for (size_t i = 0; i < NR_NODE_PIDS; i++)

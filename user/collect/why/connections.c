@@ -231,6 +231,7 @@ int history_add_message(struct history *history, const struct message *message, 
 	connection->pid = message->pid ?: connection->pid;
 	connection->written = message->written;
 	connection->received = message->received;
+	connection->has_moved_on = false;
 	connection->is_tls |= !!(message->flags & MESSAGE_IS_TLS);
 	if (!connection->peer && connection->transport == TRANSPORT_TCP &&
 	    message->event != MESSAGE_CONNECTING)
@@ -249,6 +250,9 @@ int history_add_message(struct history *history, const struct message *message, 
 		connection->is_closed = true;
 		return 0;
 	case MESSAGE_ARRIVED:
+		/* What seemed unread was taken by splice(), or the news of its read was lost. */
+		if (message->was_drained)
+			connection->unread_ns = 0;
 		note_arrival(connection, message->time_ns, message->received);
 		return 0;
 	}
@@ -270,7 +274,7 @@ static void connection_free(struct history *history, struct connection *connecti
 bool connection_awaits_reply(const struct connection *connection)
 {
 	return connection && connection->service && !connection->is_closed &&
-	       (connection->is_answering || connection->unread_ns);
+	       !connection->has_moved_on && (connection->is_answering || connection->unread_ns);
 }
 
 bool connection_has_open_call(const struct connection *connection)
@@ -279,6 +283,18 @@ bool connection_has_open_call(const struct connection *connection)
 
 	return nr && !connection->is_closed &&
 	       transfer_is_call(&connection->transfers.items[nr - 1]);
+}
+
+/* The last transfer says whose turn it is. A request began with the last read of new data. */
+static size_t first_needed(const struct connection *connection, uint64_t time_ns)
+{
+	size_t first = MAX(timeline_before(connection->transfers, time_ns), 1) - 1;
+	const struct transfer *items = connection->transfers.items;
+
+	while (first && connection->is_answering && items[first].event == MESSAGE_READ &&
+	       !items[first].arrived_ns)
+		first--;
+	return first;
 }
 
 size_t connections_trim(struct history *history, uint64_t time_ns)
@@ -295,9 +311,7 @@ size_t connections_trim(struct history *history, uint64_t time_ns)
 			connection_free(history, each);
 			continue;
 		}
-		/* The last transfer says whose turn it is. */
-		timeline_drop(each->transfers,
-			      MAX(timeline_before(each->transfers, time_ns), 1) - 1);
+		timeline_drop(each->transfers, first_needed(each, time_ns));
 		bytes += sizeof(*each) + HEAP_OVERHEAD + timeline_bytes(each->transfers);
 		link = &each->next;
 	}

@@ -226,12 +226,11 @@ int follower_catch_up(struct follower *follower, uint64_t now_ns)
 			?: history_show_open_waits(follower->services->history, now_ns);
 }
 
-bool follower_finds_open(const struct follower *follower, const struct connection *connection)
+unsigned int follower_ask(const struct follower *follower, const struct connection *connection)
 {
-	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &connection->id,
-		    .ctx_size_in = sizeof(connection->id));
+	__u64 args[] = { connection->id.address, connection->id.peer, connection->written };
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = args, .ctx_size_in = sizeof(args));
+	int err = bpf_prog_test_run_opts(bpf_program__fd(follower->skel->progs.ask_socket), &run);
 
-	return !bpf_prog_test_run_opts(bpf_program__fd(follower->skel->progs.socket_is_open),
-				       &run) &&
-	       run.retval;
+	return err ? 0 : run.retval;
 }

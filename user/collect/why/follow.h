@@ -39,4 +39,5 @@ void follower_close(struct follower *follower);
 bool follower_review(struct follower *follower, uint64_t now_ns);
 /* Takes in all that has happened, and shows the waits that have not ended in the history. */
 int follower_catch_up(struct follower *follower, uint64_t now_ns);
-bool follower_finds_open(const struct follower *follower, const struct connection *connection);
+/* Returns a set of enum socket_state. */
+unsigned int follower_ask(const struct follower *follower, const struct connection *connection);

@@ -91,10 +91,12 @@ struct connection {
 	struct service *service;
 	uint32_t worker; /* a thread that could read what is unread, or 0 */
 	uint32_t nr_requests;
-	bool is_unclaimed;                     /* its pid is only that of the listener */
-	bool pushes;                           /* the server has written what nobody asked for */
-	bool is_answering;                     /* a request has been read, and has had no reply */
-	uint64_t reported_ns;                  /* up to when that request's time is accounted for */
+	bool is_unclaimed;    /* its pid is only that of the listener */
+	bool pushes;          /* the server has written what nobody asked for */
+	bool is_answering;    /* a request has been read, and has had no reply */
+	bool has_moved_on;    /* since its last message, as only the kernel could tell */
+	uint64_t gave_up_ns;  /* when its client closed, having waited for a reply */
+	uint64_t reported_ns; /* up to when that request's time is accounted for */
 	uint64_t example_id, example_start_ns; /* of the last request that was kept as one */
 };
 

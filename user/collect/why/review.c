@@ -94,6 +94,7 @@ static int explain(struct services *services, struct service *service,
 {
 	const struct request *request = &finished->request;
 	double count = is_continued(request) ? 0 : weight;
+	bool is_open = request->is_unanswered && !finished->is_whole;
 	const struct node *leaf;
 	int err = walk_request(&services->walk, request,
 			       is_continued(request) ? request->connection->reported_ns
@@ -101,16 +102,17 @@ static int explain(struct services *services, struct service *service,
 
 	if (err)
 		return err;
+	services->sampled.all += is_open ? weight : 0;
 	if (request_length(request) >= MIN_SLOW_NS && walk_is_long_poll(&services->walk)) {
 		/* A timer that was set before the trace may or may not have been a long one. */
 		service->now.long_polls +=
 			request->start_ns > services->history->start_ns ? count : 0;
-		service->now.unanswered -=
-			request->is_unanswered && !finished->is_whole ? weight : 0;
+		services->sampled.long_polls += is_open ? weight : 0;
 		return 0;
 	}
 	service->now.errors += request->is_unanswered && finished->is_whole ? weight : 0;
 	service->now.count[class] += count;
+	service->now.continued += class == CLASS_SLOW ? weight - count : 0;
 	err = cause_tree_add(&service->causes, &services->walk, class, weight, &leaf);
 	return err ?: keep_example(services, service, finished, leaf) ?: note_dependencies(services);
 }
@@ -221,31 +223,77 @@ int services_review(struct services *services, uint64_t time_ns, bool may_wait)
 	return err;
 }
 
-/* Whether @connection has a request that has been waiting long enough to count as slow. */
+int services_review_last(struct services *services, uint64_t end_ns)
+{
+	for (struct service *each = services->all; each; each = each->hh.next) {
+		struct finished *items = each->finished.items;
+		size_t kept = 0;
+
+		for (size_t i = 0; i < each->finished.nr; i++) {
+			if (items[i].request.start_ns < end_ns)
+				items[kept++] = items[i];
+			else
+				free(items[i].label);
+		}
+		each->finished.nr = kept;
+	}
+	return services_review(services, UINT64_MAX, false);
+}
+
+/* Returns whether it is open. */
+static bool ask_kernel(const struct services *services, struct connection *connection)
+{
+	unsigned int state = services->ask(services->ctx, connection);
+
+	connection->has_moved_on =
+		state & (connection->is_answering ? SOCKET_HAS_SENT : SOCKET_IS_DRAINED);
+	return state & SOCKET_IS_OPEN;
+}
+
+/*
+ * Whether @connection has a request that has been waiting long enough to count as slow. One whose
+ * client has given up is whole, and is found only once.
+ */
 static bool is_overdue(struct services *services, struct connection *connection, uint64_t now_ns,
-		       struct request *request)
+		       struct finished *waiting)
 {
 	struct service *service = connection->service;
+	struct request *request = &waiting->request;
 
-	if (!connection_awaits_reply(connection) ||
-	    !request_outstanding(connection, now_ns, request) ||
+	if (!connection_awaits_reply(connection))
+		return false;
+	waiting->is_whole = connection->gave_up_ns;
+	connection->is_closed = waiting->is_whole;
+	if (!request_outstanding(connection, connection->gave_up_ns ?: now_ns, request) ||
 	    request_length(request) < MAX(slow_from_ns(services, service), ALL_SLOW_NS))
 		return false;
-	connection->is_closed = !services->is_open(services->ctx, connection);
+	if (!waiting->is_whole)
+		connection->is_closed = !ask_kernel(services, connection);
 	/* The walk of a caller's request needs these too. */
 	connection->worker = service->last_reader;
 	connection->is_unclaimed |= !connection->pid && !service->last_pid;
 	connection->pid = connection->pid ?: service->last_pid ?: service->pid;
-	return !connection->is_closed && services_follow(services, service);
+	return (waiting->is_whole || connection_awaits_reply(connection)) &&
+	       services_follow(services, service);
 }
 
-static int explain_overdue(struct services *services, struct service *service, uint64_t now_ns)
+static int explain_overdue(struct services *services, struct service *service)
 {
-	int err = explain_sample(services, service, service->overdue.items, service->overdue.nr,
-				 CLASS_SLOW, MAX_UNANSWERED_WALKS);
+	double nr_open = 0;
+	int err;
 
-	for (size_t i = 0; i < service->overdue.nr; i++)
-		service->overdue.items[i].request.connection->reported_ns = now_ns;
+	services->sampled.all = services->sampled.long_polls = 0;
+	err = explain_sample(services, service, service->overdue.items, service->overdue.nr,
+			     CLASS_SLOW, MAX_UNANSWERED_WALKS);
+	for (size_t i = 0; i < service->overdue.nr; i++) {
+		const struct finished *each = &service->overdue.items[i];
+
+		each->request.connection->reported_ns = each->request.end_ns;
+		nr_open += !each->is_whole;
+	}
+	if (services->sampled.all > 0)
+		service->now.unanswered -=
+			nr_open * services->sampled.long_polls / services->sampled.all;
 	timeline_drop(service->overdue, service->overdue.nr);
 	return err;
 }
@@ -258,14 +306,15 @@ int services_review_unanswered(struct services *services, uint64_t now_ns, uint6
 	     each = each->next) {
 		struct finished waiting = { now_ns, .label = each->label };
 
-		if (!is_overdue(services, each, now_ns, &waiting.request))
+		/* Its end came after the open waits were listed. */
+		if (each->gave_up_ns > now_ns || !is_overdue(services, each, now_ns, &waiting))
 			continue;
-		each->service->now.unanswered++;
-		if (request_length(&waiting.request) >= min_age_ns)
+		each->service->now.unanswered += !waiting.is_whole;
+		if (waiting.is_whole || request_length(&waiting.request) >= min_age_ns)
 			err = timeline_add(each->service->overdue, &waiting);
 	}
 	for (struct service *each = services->all; each && !err; each = each->hh.next)
-		err = explain_overdue(services, each, now_ns);
+		err = explain_overdue(services, each);
 	return err;
 }
 
@@ -285,14 +334,17 @@ static bool may_await_old_request(struct service *service, uint64_t now_ns)
 
 bool services_have_slow_request(struct services *services, uint64_t now_ns)
 {
-	for (const struct connection *each = services->history->connections; each;
-	     each = each->next) {
+	for (struct connection *each = services->history->connections; each; each = each->next) {
 		uint64_t since_ns = MIN(each->unread_ns ?: each->last_ns, now_ns);
 
-		if (connection_awaits_reply(each) &&
-		    is_long(services, each->service, now_ns - since_ns) &&
-		    (each->unread_ns || since_ns > services->history->start_ns ||
-		     may_await_old_request(each->service, now_ns)))
+		if (!connection_awaits_reply(each) ||
+		    !is_long(services, each->service, now_ns - since_ns))
+			continue;
+		if (!each->unread_ns && since_ns <= services->history->start_ns &&
+		    !may_await_old_request(each->service, now_ns))
+			continue;
+		ask_kernel(services, each);
+		if (!each->has_moved_on)
 			return true;
 	}
 	for (const struct service *each = services->all; each; each = each->hh.next) {

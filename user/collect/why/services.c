@@ -73,6 +73,7 @@ static int take_write(struct service *service, const struct transfer *write)
 	bool was_answering = connection->is_answering;
 
 	connection->is_answering = false;
+	connection->gave_up_ns = 0;
 	if (was_answering)
 		return add_finished(service, write, NULL);
 	if (!before || before->event != MESSAGE_WRITTEN ||
@@ -92,15 +93,22 @@ static int take_write(struct service *service, const struct transfer *write)
 }
 
 /* A client that gives up has waited all the same. One that says goodbye has not. */
+static bool has_waited(struct connection *connection, uint64_t end_ns, struct request *request)
+{
+	return request_outstanding(connection, end_ns, request) &&
+	       request_length(request) >= GAVE_UP_NS;
+}
+
 static int take_end(struct service *service, struct connection *connection, uint64_t time_ns)
 {
 	struct finished finished = { time_ns, .is_whole = true };
+	bool is_counted =
+		connection->gave_up_ns && connection->reported_ns == connection->gave_up_ns;
 	bool was_waiting = connection->is_answering;
 
 	connection->is_answering = false;
-	connection->is_closed |= was_waiting;
-	if (!was_waiting || !request_outstanding(connection, time_ns, &finished.request) ||
-	    request_length(&finished.request) < GAVE_UP_NS)
+	connection->is_closed |= was_waiting || connection->unread_ns;
+	if (!was_waiting || is_counted || !has_waited(connection, time_ns, &finished.request))
 		return 0;
 	return timeline_add(service->finished, &finished);
 }
@@ -141,6 +149,10 @@ int services_take(struct services *services, const struct message *message,
 		return services_follow(services, service)
 			       ? take_end(service, connection, message->time_ns)
 			       : 0;
+	/* A server that hangs will not close its end. */
+	if (message->event == MESSAGE_ARRIVED && message->flags & MESSAGE_IS_END &&
+	    has_waited(connection, message->time_ns, &(struct request){}))
+		connection->gave_up_ns = message->time_ns;
 	if (!transfer || message->flags & MESSAGE_IS_END)
 		return 0;
 	if (message->event == MESSAGE_WRITTEN && services_follow(services, service))

@@ -48,7 +48,7 @@ struct service {
 	/* In this interval. */
 	struct {
 		struct hist duration;
-		double errors, unanswered, long_polls, count[NR_REQUEST_CLASSES];
+		double errors, unanswered, long_polls, continued, count[NR_REQUEST_CLASSES];
 		struct example examples[NR_EXAMPLES];
 	} now;
 	struct cause_tree causes;
@@ -63,10 +63,13 @@ struct services {
 	size_t max_walks;    /* of each service's slow requests, at each review */
 	size_t max_segments; /* of an example */
 	uint64_t last_example_id;
+	struct {
+		double all, long_polls;
+	} sampled; /* weights of one service's unanswered requests */
 	/* Hears of each process that slow requests have waited for. */
 	int (*depends_on)(void *ctx, uint32_t pid);
-	/* Nothing else tells whether a Unix socket has been closed. */
-	bool (*is_open)(void *ctx, const struct connection *connection);
+	/* Returns a set of enum socket_state. */
+	unsigned int (*ask)(void *ctx, const struct connection *connection);
 	void *ctx;
 	uint64_t nr_dropped; /* messages of services that there was no room for */
 };
@@ -79,6 +82,8 @@ int services_take(struct services *services, const struct message *message,
 		  struct connection *connection);
 /* Accounts for the requests that were answered before @time_ns: with @may_wait, for most. */
 int services_review(struct services *services, uint64_t time_ns, bool may_wait);
+/* For all that began before @end_ns, even if their replies came just after. Drops the others. */
+int services_review_last(struct services *services, uint64_t end_ns);
 
 /*
  * Counts the requests that are unanswered at @now_ns, and explains those that have been for

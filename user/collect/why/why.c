@@ -65,9 +65,9 @@ static int add_dependency(void *ctx, uint32_t pid)
 	return tracer_add_dependency(why->tracer, pid, why->follower.reviewed_ns + DEPENDENCY_NS);
 }
 
-static bool is_open(void *ctx, const struct connection *connection)
+static unsigned int ask(void *ctx, const struct connection *connection)
 {
-	return follower_finds_open(&((struct why *)ctx)->follower, connection);
+	return follower_ask(&((struct why *)ctx)->follower, connection);
 }
 
 static void file_path(void *ctx, uint64_t key, char *text, size_t size)
@@ -93,7 +93,7 @@ static int why_open(void *state, struct session *session)
 		.max_walks = effort->max_walks,
 		.max_segments = effort->max_segments,
 		.depends_on = add_dependency,
-		.is_open = is_open,
+		.ask = ask,
 		.ctx = why,
 	};
 	why->follower.services = &why->services;
@@ -162,7 +162,8 @@ static int why_start(void *state)
 static bool has_old_request(const struct history *history, uint64_t since_ns)
 {
 	for (const struct connection *each = history->connections; each; each = each->next) {
-		if (connection_awaits_reply(each) && (each->unread_ns ?: each->last_ns) < since_ns)
+		if (connection_awaits_reply(each) &&
+		    (each->gave_up_ns || (each->unread_ns ?: each->last_ns) < since_ns))
 			return true;
 	}
 	return false;
@@ -177,9 +178,9 @@ static int review_all(struct why *why, uint64_t now_ns, bool is_last)
 	/* The pass over all threads is costly, and seldom needed. */
 	if (!err && (is_last || has_old_request(&why->history, now_ns - why->effort->hung_ns)))
 		err = follower_catch_up(&why->follower, now_ns);
-	err = err
-		      ?: services_review(&why->services, is_last ? now_ns : now_ns - SETTLING_NS,
-					 !is_last);
+	if (!err)
+		err = is_last ? services_review_last(&why->services, now_ns)
+			      : services_review(&why->services, now_ns - SETTLING_NS, true);
 	err = err
 		      ?: services_review_unanswered(&why->services, now_ns,
 						    is_last ? 0 : why->effort->hung_ns);
@@ -228,7 +229,6 @@ static int why_poll(void *state)
 	for (struct service *each = why->services.all; each; each = each->hh.next)
 		each->now.unanswered = 0;
 	follower_pause(&why->follower);
-	err = err ?: services_review(&why->services, UINT64_MAX, false);
 	history_reset(&why->history);
 	return err;
 }
