@@ -61,8 +61,9 @@ def test_a_signal_saves_the_latest_span_and_recording_goes_on(tmp_path):
     assert sorted(tmp_path.iterdir()) == sorted([first, second, last])
 
     held = intervals(first)
-    assert held[0][0] > began and held[-1][1] > asked - 0.5
-    assert held[-1][1] - held[0][0] >= 1 > held[-1][1] - held[2][0]
+    assert held[0][0] > began and held[-1][1] > asked
+    first_part_end = next(end for _, end in held if end - held[0][0] >= 1 / 16)
+    assert held[-1][1] - held[0][0] >= 1 > held[-1][1] - first_part_end
     assert intervals(second)[-1] > held[-1] and held[-1] in intervals(second)
     assert notes(first)["saved"] == "saved on SIGUSR1"
     assert notes(last)["saved"] == "saved as the run ended"

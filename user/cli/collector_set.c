@@ -141,6 +141,14 @@ static int on_started(void *ctx)
 	return set->started ? from_callback(set, set->started(set->ctx)) : 0;
 }
 
+static void on_interval_ending(void *ctx)
+{
+	struct collector_set *set = ctx;
+
+	if (set->interval_ending)
+		set->interval_ending(set->ctx);
+}
+
 static int pass_on(struct collector_set *set, const struct report *report)
 {
 	if (!set->report)
@@ -238,6 +246,7 @@ int collector_set_open(struct collector_set *set)
 	set->listener = (struct listener){
 		.ctx = set,
 		.started = on_started,
+		.interval_ending = on_interval_ending,
 		.report = on_report,
 		.interval_done = on_interval_done,
 		.hint = on_hint,

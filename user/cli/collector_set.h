@@ -30,6 +30,7 @@ struct collector_set {
 	/* Any of these may be NULL. Without .report, the reports are kept in @run. */
 	void *ctx;
 	int (*started)(void *ctx); /* just after the "Tracing" line */
+	void (*interval_ending)(void *ctx);
 	int (*report)(void *ctx, const struct report *report);
 	int (*interval_done)(void *ctx);
 

@@ -11,6 +11,8 @@ struct listener {
 	void *ctx;
 	/* Every probe is live, and the command is about to run. */
 	int (*started)(void *ctx);
+	/* The interval will end at a later time than this call's. */
+	void (*interval_ending)(void *ctx);
 	/* One per collector and interval, and batches of events between. Failing ends the run. */
 	int (*report)(void *ctx, const struct report *report);
 	/* All of an interval's reports are in. */

@@ -205,6 +205,8 @@ static int end_interval(struct session *session, struct schedule *schedule)
 	const struct listener *listener = session->listener;
 	int err = 0;
 
+	if (listener->interval_ending)
+		listener->interval_ending(listener->ctx);
 	session->span.end_ns = now();
 	if (session->over)
 		err = session_step_all(session, stop);
@@ -261,7 +263,7 @@ static uint64_t next_interval_ns(struct session *session)
 
 static int do_work(struct session *session, struct schedule *schedule)
 {
-	uint64_t time = now();
+	uint64_t time = now(), interval_ns = session->interval_ns;
 	bool interval_ended = time >= schedule->interval_end_ns;
 	int err = 0;
 
@@ -276,7 +278,8 @@ static int do_work(struct session *session, struct schedule *schedule)
 		session->interval_ns = next_interval_ns(session);
 		schedule->interval_end_ns += session->interval_ns;
 	}
-	if (time < schedule->poll_ns)
+	/* Collectors learn of the next interval's length as they are polled. */
+	if (time < schedule->poll_ns && session->interval_ns == interval_ns)
 		return 0;
 	schedule->poll_ns = time + POLL_PERIOD_NS;
 	err = session_step_all(session, poll) ?: deliver_events(session, schedule);

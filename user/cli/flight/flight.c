@@ -188,6 +188,7 @@ struct flight {
 	struct collector_set *set;
 	char stem[PATH_MAX];
 	sigset_t request;
+	bool is_requested;
 	bool needs_why;
 	struct ring *ring;
 	struct flight_watch *watch; /* NULL unless findings can still cause a save */
@@ -257,8 +258,8 @@ static int describe_save(const struct flight *flight, struct flight_save *save)
 	return err ?: copy_about(save->about, flight->set->run);
 }
 
-/* For a @finding if there is one, or else because it was @requested, or the run has ended. */
-static void start_save(struct flight *flight, const char *finding, bool requested)
+/* For a @finding if there is one, or else because it was requested, or the run has ended. */
+static void start_save(struct flight *flight, const char *finding)
 {
 	struct flight_save *save = &flight->save;
 
@@ -269,7 +270,8 @@ static void start_save(struct flight *flight, const char *finding, bool requeste
 		snprintf(save->why, sizeof(save->why), "for %s", finding);
 	else
 		snprintf(save->why, sizeof(save->why),
-			 requested ? "on SIGUSR1" : "as the run ended");
+			 flight->is_requested ? "on SIGUSR1" : "as the run ended");
+	flight->is_requested = false;
 	flight->saving = true;
 	flight->for_finding = finding;
 	flight_save_start(save,
@@ -296,9 +298,12 @@ static int finish_save(struct flight *flight)
 	return err;
 }
 
-static bool take_request(const struct flight *flight)
+/* Before an interval ends, so that the moment of the signal is in the save. */
+static void note_request(void *ctx)
 {
-	return sigtimedwait(&flight->request, NULL, &(struct timespec){}) > 0;
+	struct flight *flight = ctx;
+
+	flight->is_requested |= sigtimedwait(&flight->request, NULL, &(struct timespec){}) > 0;
 }
 
 /* One save at a time: a signal or a finding that comes meanwhile waits for its turn. */
@@ -310,11 +315,11 @@ static void save_if_due(struct flight *flight)
 		finish_save(flight);
 	if (flight->saving)
 		return;
-	if (take_request(flight))
-		start_save(flight, NULL, true);
+	if (flight->is_requested)
+		start_save(flight, NULL);
 	else if (flight->watch &&
 		 (finding = flight_watch_take(flight->watch, ring_reach_ns(flight->ring), false)))
-		start_save(flight, finding, false);
+		start_save(flight, finding);
 }
 
 static int explain(const struct flight *flight, int err)
@@ -383,16 +388,15 @@ static int end_interval(void *ctx)
 static int save_at_end(struct flight *flight)
 {
 	const char *finding = NULL;
-	bool requested;
 
 	if (flight->saving)
 		finish_save(flight);
-	requested = take_request(flight);
+	note_request(flight);
 	if (flight->watch)
 		finding = flight_watch_take(flight->watch, ring_reach_ns(flight->ring), true);
-	if (flight->opts.no_final_save && !requested && !finding)
+	if (flight->opts.no_final_save && !flight->is_requested && !finding)
 		return 0;
-	start_save(flight, finding, requested);
+	start_save(flight, finding);
 	return flight_save_finish(&flight->save);
 }
 
@@ -442,6 +446,7 @@ int flight_run(const struct flight_opts *opts, struct collector_set *set)
 	set_defaults(&flight.opts);
 	set->ctx = &flight;
 	set->started = announce;
+	set->interval_ending = note_request;
 	set->report = add_report;
 	set->interval_done = end_interval;
 	/* Before any thread exists. The signal stays pending until an interval ends. */
