@@ -342,6 +342,15 @@ def test_a_process_that_joins_the_target_is_probed():
     assert [row["allocator"] for row in tracer.stop().rows("processes")] == ["glibc"]
 
 
+def test_a_process_that_cannot_be_measured_is_not_said_to_have_no_leak():
+    headless = Process(sys.executable, "-c", """if True:
+        import ctypes, threading
+        threading.Thread(target=input).start()
+        ctypes.CDLL(None).pthread_exit(0)""")
+    wait_until(lambda: state_of(headless.pid) == "Z")
+    assert "no process could be measured" in asp("alloc", "--leaks", "-p", headless.pid, 1.1).stderr
+
+
 def test_all_places_no_probe_and_shows_page_faults():
     load = start()
     clean = code_of(load.pid)

@@ -15,7 +15,8 @@
 #define UPROBE_PMU "/sys/bus/event_source/devices/uprobe"
 /* BPF_TRACE_UPROBE_MULTI, of Linux 6.6. libbpf has it from 1.3. */
 #define ATTACH_UPROBE_MULTI 48
-#define TIMED_HITS 200
+#define TIMED_HITS 100
+#define NR_BATCHES 9
 #define DETACHER_STACK_BYTES (256 << 10)
 
 /* The link_create member of union bpf_attr. */
@@ -164,10 +165,18 @@ static int to_file_offset(struct dl_phdr_info *program, size_t size, void *data)
 	return 1;
 }
 
+static int compare_doubles(const void *left, const void *right)
+{
+	double a = *(const double *)left, b = *(const double *)right;
+
+	return (a > b) - (a < b);
+}
+
 static int time_hits(const struct uprobe_method *method, void (*stub)(void),
 		     struct uprobe_link *link, double *ns)
 {
-	__u64 offset = (uintptr_t)stub, start_ns;
+	__u64 offset = (uintptr_t)stub;
+	double times[NR_BATCHES];
 	int err;
 
 	dl_iterate_phdr(to_file_offset, &offset);
@@ -175,10 +184,16 @@ static int time_hits(const struct uprobe_method *method, void (*stub)(void),
 	if (err)
 		return err;
 	stub(); /* the first hit sets the thread up */
-	start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	for (int i = 0; i < TIMED_HITS; i++)
-		stub();
-	*ns = (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) / TIMED_HITS;
+	/* An interrupt would otherwise raise every rate of the run. */
+	for (size_t batch = 0; batch < NR_BATCHES; batch++) {
+		__u64 start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+		for (int i = 0; i < TIMED_HITS; i++)
+			stub();
+		times[batch] = (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) / TIMED_HITS;
+	}
+	qsort(times, NR_BATCHES, sizeof(*times), compare_doubles);
+	*ns = times[NR_BATCHES / 2];
 	return 0;
 }
 

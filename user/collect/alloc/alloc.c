@@ -319,6 +319,15 @@ static int read_probing(struct alloc *alloc, const struct prober_totals *totals)
 					      alloc->skel->bss->nr_missed_returns);
 }
 
+static const char *why_no_leak(const struct alloc *alloc)
+{
+	if (session_seconds(alloc->session) < 1)
+		return "the run was too short to tell a leak from what is merely held";
+	if (!alloc->targets.has_found_any)
+		return "no process could be measured, so no leak would show; its main thread must be alive";
+	return "no leak: nothing kept growing all through the run";
+}
+
 static int give_verdict(struct alloc *alloc, const struct prober_totals *totals)
 {
 	char what[160];
@@ -338,11 +347,7 @@ static int give_verdict(struct alloc *alloc, const struct prober_totals *totals)
 	else if (alloc->prober)
 		text_append(what, sizeof(what), ", probing all the time");
 	if (alloc->leaks && !alloc->tables.leaks->nr_rows)
-		session_hint(
-			alloc->session, "%s",
-			session_seconds(alloc->session) < 1
-				? "the run was too short to tell a leak from what is merely held"
-				: "no leak: nothing kept growing all through the run");
+		session_hint(alloc->session, "%s", why_no_leak(alloc));
 	return coverage_read(&alloc->tables.coverage, alloc->session,
 			     alloc->prober ? what : "new memory");
 }

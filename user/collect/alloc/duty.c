@@ -73,9 +73,17 @@ static double dilation_at(const struct duty *duty, double cost)
 	return 1 / (1 - fmin(lost, MAX_KNOWN_LOSS));
 }
 
-bool duty_lead_is_saturated(const struct duty *duty)
+/* Whether the rate of frees tells how much a window slows the target. */
+static bool has_frees(const struct duty *duty, const struct duty_cycle *cycle)
 {
-	return duty->lead.cost_ns > MAX_KNOWN_LOSS * fmax(duty->cpus, 1);
+	return duty->lead.frees * (double)cycle->lead_ns >= MIN_FREES && duty->probed.frees > 0;
+}
+
+bool duty_is_saturated(const struct duty *duty, const struct duty_cycle *cycle)
+{
+	const struct duty_tally *known = has_frees(duty, cycle) ? &duty->lead : &duty->probed;
+
+	return known->cost_ns > MAX_KNOWN_LOSS * fmax(duty->cpus, 1);
 }
 
 bool duty_is_contended(const struct duty *duty)
@@ -91,7 +99,7 @@ void duty_weigh(const struct duty *duty, struct duty_cycle *cycle)
 	double most = 1 / fmax(1 - 3 * duty->probed.cost_ns, 1.0 / MAX_DILATION);
 	double lead_ns, window_ns;
 
-	if (duty->lead.frees * (double)cycle->lead_ns >= MIN_FREES && duty->probed.frees > 0)
+	if (has_frees(duty, cycle))
 		in_window = clamp(duty->lead.frees * in_lead / duty->probed.frees, 1, most);
 	lead_ns = (double)cycle->lead_ns / in_lead;
 	window_ns = (double)cycle->window_ns / in_window;

@@ -50,8 +50,8 @@ void duty_learn(struct duty_tally *average, const struct duty_tally *tally);
 bool duty_affords_all(const struct duty *duty, bool in_place);
 /* @chance is a random number from 0 to 1. The cycle is no shorter than @min_ns. */
 struct duty_cycle duty_plan(const struct duty *duty, double min_ns, double chance);
-/* Whether even the lead slows the target too much to tell how fast it would have run. */
-bool duty_lead_is_saturated(const struct duty *duty);
+/* Whether the probes slow the target too much to tell how fast it would have run. */
+bool duty_is_saturated(const struct duty *duty, const struct duty_cycle *cycle);
 /* Whether the target is off its CPU for so much of a lead and a window that they do not compare. */
 bool duty_is_contended(const struct duty *duty);
 /* Sets the weights, once the lead has been learnt from. */

@@ -223,7 +223,7 @@ static bool run_window(struct prober *prober, struct duty_cycle *cycle, struct d
 	probing.weight = fixed_point(cycle->weight);
 	links_attach(&prober->links, false);
 	totals->nr_windows++;
-	totals->nr_saturated += duty_lead_is_saturated(&prober->duty);
+	totals->nr_saturated += duty_is_saturated(&prober->duty, cycle);
 	totals->nr_contended += duty_is_contended(&prober->duty);
 	totals->probed_ns += (double)cycle->window_ns;
 	totals->represented_ns += (double)cycle->length_ns;
@@ -282,6 +282,9 @@ static void suspend(struct prober *prober)
 {
 	prober->opts.skel->bss->probing.until_ns = 0;
 	prober->own_totals.interrupted = true;
+	pthread_mutex_lock(&prober->lock);
+	prober->totals = prober->own_totals;
+	pthread_mutex_unlock(&prober->lock);
 	prober->uncounted_ns += links_detach(&prober->links, 0);
 	signal(SIGTSTP, SIG_DFL);
 	raise(SIGTSTP);

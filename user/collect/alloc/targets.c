@@ -104,6 +104,7 @@ static int on_thread(void *ctx, pid_t pid, pid_t tid, const char *comm)
 		return 0;
 	}
 	vacate(targets, target);
+	targets->has_found_any = true;
 	*target = (struct target){ .pid = pid,
 				   .is_newcomer = targets->next_search_ns,
 				   .origin_ns = clock_ns(CLOCK_MONOTONIC),

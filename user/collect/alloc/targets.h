@@ -41,6 +41,7 @@ struct targets {
 	const volatile struct call_counts *counts;
 
 	struct target all[ALLOC_MAX_PROCESSES];
+	bool has_found_any;
 	struct allocators allocators;
 	struct cgroup_place cgroup;
 	struct thread_search search;
