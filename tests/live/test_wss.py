@@ -155,6 +155,21 @@ def test_pages_that_processes_share_are_resident_once(kind):
     assert "could be as low as" in closing_line
 
 
+def test_mappings_that_start_at_different_places_of_a_file_are_resident_once(tmp_path):
+    group, size = Cgroup("memory"), 64 * MIB
+    (tmp_path / "data").write_bytes(bytes(size))
+    for offset in 0, PAGE:
+        Process(sys.executable, "-Suc", f"""if True:
+            import ctypes, mmap, os
+            data = mmap.mmap(os.open("{tmp_path}/data", os.O_RDWR), 0, offset={offset})
+            start = ctypes.c_char.from_buffer(data)
+            assert not ctypes.CDLL(None).mlock(ctypes.byref(start), ctypes.c_size_t(len(data)))
+            print("ready")
+            input()""", cgroup=group).expect("ready")
+    window, _ = measure([], "--cgroup", group.path)
+    assert size <= window["resident_bytes"] < 1.5 * size
+
+
 def test_a_process_of_ones_own_needs_no_privilege_and_anothers_does():
     own, other = ready("anon", 100, 50, caps=[]), ready("anon", 1, 1)
     assert measure([own], "-p", own.pid, caps=[])[0]["anon_bytes"] == approx(50 * MIB, rel=0.1)

@@ -7,6 +7,7 @@
  */
 #include "collect/wss/references.h"
 
+#include <stdbool.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -15,13 +16,29 @@ static int compare_numbers(uint64_t a, uint64_t b)
 	return (a > b) - (a < b);
 }
 
+/* In its file, or else in the address space. */
+static uint64_t position_of(const struct mapping_use *use)
+{
+	return use->inode ? use->offset : use->start;
+}
+
 static int compare_objects(const void *left, const void *right)
 {
 	const struct mapping_use *a = left, *b = right;
 
 	return compare_numbers(a->inode, b->inode) ?: compare_numbers(a->device, b->device)
-		       ?: a->inode ? compare_numbers(a->offset, b->offset)
-				   : compare_numbers(a->start, b->start);
+		       ?: compare_numbers(position_of(a), position_of(b));
+}
+
+/* Half of it must lie in @first: neighbouring segments of a library often have one page in common.
+ */
+static bool maps_the_same(const struct mapping_use *first, const struct mapping_use *later)
+{
+	uint64_t middle = position_of(later) + (later->end - later->start) / 2;
+
+	return first->inode == later->inode && first->device == later->device &&
+	       (position_of(first) == position_of(later) ||
+		middle < position_of(first) + (first->end - first->start));
 }
 
 static uint64_t less(uint64_t a, uint64_t b)
@@ -75,7 +92,7 @@ struct working_set references_count(struct mapping_uses *uses)
 	if (uses->nr)
 		qsort(uses->items, uses->nr, sizeof(*uses->items), compare_objects);
 	for (size_t first = 0, end = 0; first < uses->nr; first = end) {
-		while (end < uses->nr && !compare_objects(&uses->items[first], &uses->items[end]))
+		while (end < uses->nr && maps_the_same(&uses->items[first], &uses->items[end]))
 			end++;
 		add_object(&set, uses->items + first, end - first);
 	}

@@ -54,6 +54,7 @@ struct wss {
 	struct id_list pids;
 	struct id_list tasks; /* a live thread of each */
 	struct memory_cgroup cgroup;
+	bool lacks_cache;     /* it is a cgroup, but one whose page cache is not known */
 	bool is_whole_cgroup; /* all that is charged to it is the target's */
 	struct mapping_uses uses;
 	struct problem problem; /* with one of the processes, at the last visit */
@@ -281,7 +282,7 @@ static int add_window(struct wss *wss, uint64_t now_ns)
 				 cell_int((int64_t)set.anon),
 				 cell_int((int64_t)set.file),
 				 cell_int((int64_t)set.resident),
-				 cell_int((int64_t)set.unmeasured),
+				 cell_int_if(!wss->lacks_cache, (int64_t)set.unmeasured),
 				 cell_int_if(!isnan(limit), (int64_t)fmax(limit, 0)),
 				 cell_int((int64_t)set.min),
 				 cell_int((int64_t)set.huge),
@@ -337,10 +338,16 @@ static int open_target(struct wss *wss, const struct target_opts *target)
 	if (!target->cgroup)
 		return 0;
 	err = session_find_cgroup(wss->session, &wss->place);
+	if (err || target_names_tasks(target) || target->comm)
+		return err;
 	wss->is_whole_cgroup =
-		!err && !target_names_tasks(target) && !target->comm &&
 		memory_cgroup_at(&wss->cgroup, wss->place.dir + wss->place.mount_length);
-	return err;
+	wss->lacks_cache = !wss->is_whole_cgroup;
+	if (wss->lacks_cache)
+		session_hint(
+			wss->session,
+			"that cgroup has no memory controller, so files that it reads but does not map are left out");
+	return 0;
 }
 
 static int wss_open(void *state, struct session *session)
