@@ -8,6 +8,7 @@
 #include <bpf/bpf_tracing.h>
 
 #include "common.h"
+#include "errors.bpf.h"
 
 /* libbpf relocates against a subset of the kernel's BTF, which keeps neither IDs nor pointees. */
 #undef bpf_core_type_id_kernel

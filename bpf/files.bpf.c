@@ -116,6 +116,10 @@ int BPF_PROG(files_exit, struct pt_regs *regs, long result)
 	started_ns = thread->started_ns;
 	thread->started_ns = 0;
 	call_check_sleeps(thread, task);
+	/* These come from the socket or pipe at a copy's other end. */
+	if (call_copies(thread->call) &&
+	    (result == -EAGAIN || result == -EPIPE || result == -ECONNRESET))
+		result = 0;
 	/* A new file can have an old one's addresses, and its name in another directory. */
 	if (thread->call.op == FILE_OPEN && result >= 0)
 		thread->known[result & (NR_KNOWN_FILES - 1)].stamp = 0;

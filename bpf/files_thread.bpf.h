@@ -5,8 +5,6 @@
 #include "files_async.bpf.h"
 #include "task_state.bpf.h"
 
-#define EBUSY 16
-
 #define NR_KNOWN_FILES 8
 
 /*

@@ -11,12 +11,6 @@
 
 #define RCV_SHUTDOWN 1
 
-#define EEXIST 17
-#define EPIPE 32
-#define ECONNABORTED 103
-#define ETIMEDOUT 110
-#define ECONNREFUSED 111
-
 #define HTTP_STATUS_SIZE (sizeof("HTTP/1.1 500") - 1)
 
 /* What has waited long is looked at only in every so many sweeps. */

@@ -21,7 +21,6 @@
 #define S_IFSOCK 0140000
 
 #define MSG_PEEK 2
-#define ECONNRESET 104
 
 #define DNS_PORT 53
 #define DNS_HEADER_SIZE 12

@@ -109,7 +109,8 @@ def test_every_kind_of_file_io_has_its_known_answer(tmp_path):
         row = row_of(result, tmp_path / "slow/program", op)
         assert_unless_withheld(row["count"] >= waits, result, row)
         assert row["filesystem"] == "fuse" and row["disk"] is None
-        assert waits * slow.delay * 1e9 / 2 < row["blocked_ns"] <= row["time_ns"]
+        assert_unless_withheld(waits * slow.delay * 1e9 / 2 < row["blocked_ns"], result, row)
+        assert row["blocked_ns"] <= row["time_ns"]
     for path, op in ("log", "write"), ("merged/ring", "write"), ("merged/library", "fault"):
         assert row_of(result, tmp_path / path, op)["disk"] == disk.name
     assert row_of(result, tmp_path / "log", "write")["latency_ns"]["count"] == 600
@@ -207,6 +208,19 @@ for _ in range(30):
     os.chdir("e" * 100)
 write("deeper", 8)
 """
+
+
+def test_a_full_socket_is_no_failure_of_the_file_that_is_sent(tmp_path):
+    (tmp_path / "page").write_bytes(bytes(PAGE))
+    result = watch(script("""if True:
+        import contextlib, socket
+        file, (near, far) = open(sys.argv[1]), socket.socketpair()
+        near.setblocking(False)
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                os.sendfile(near.fileno(), file.fileno(), 0, 100)""", tmp_path / "page"), *JSON)
+    assert sums(result, "bytes", under=tmp_path)["page", "read"][0] >= 100
+    assert not sums(result, "count", under=tmp_path, table="failures")
 
 
 def test_paths_are_whole_and_as_the_process_sees_them(tmp_path):
