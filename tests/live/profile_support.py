@@ -32,6 +32,10 @@ class Work(NamedTuple):
         high = true_ns + rounding + self.stolen_ns + 10**7
         return approx((low + high) / 2, abs=(high - low) / 2)
 
+    def wall_time_sampled(self, period_ns):
+        """Wall time has all of the stolen time in it already."""
+        return self.sampled_as(self.wall_ns - self.stolen_ns, period_ns)
+
 
 class Run(NamedTuple):
     result: Result

@@ -5,7 +5,7 @@ import select
 import socket
 import time
 
-from harness import IN_GUEST, start_asp, wait_until
+from harness import start_asp, wait_until
 from network import receive, send
 
 PORT = 4000
@@ -15,9 +15,9 @@ def trace(*args, **options):
     return start_asp("red", "--format", "json", *args, **options)
 
 
-def pin_in_guest(*peers):
-    """QEMU can stop one CPU inside a probe for as long as a whole request takes on the other."""
-    for peer in peers if IN_GUEST else ():
+def share_a_cpu(*peers):
+    """A hypervisor can stop one CPU inside a probe for as long as a request takes on the other."""
+    for peer in peers:
         os.sched_setaffinity(peer.pid, {0})
 
 

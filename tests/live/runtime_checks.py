@@ -13,6 +13,7 @@ import pytest
 from browser import Browser
 from footprint import status_bytes
 from harness import asp, defer, start_asp, wait_until
+from harness.disturbance import Disturbed
 from pprof_support import pprof
 from profile_support import JSON, sampled_share, total
 from stack_tools import EVERY_SLEEP, MARKS, trace
@@ -74,7 +75,8 @@ def check_split_on_cpu(process, functions, least_share=0.95):
     """Returns the result. The two functions have at least that share of all samples."""
     tracer = start_asp("profile", "-p", process.pid, "-F", 999, "--exact", *JSON)
     result, true_share, share, samples = measure_split(process, tracer, functions, "samples")
-    assert true_share == pytest.approx(0.7, abs=0.03)
+    if true_share != pytest.approx(0.7, abs=0.03):
+        raise Disturbed(f"a stall made the workload's own split {true_share:.2f}")
     assert share == sampled_share(true_share, samples)
     assert samples > least_share * total(result.rows("stacks"))
     return result

@@ -13,7 +13,8 @@ from harness import BUILD, WORKLOADS, Process, asp, start_asp, wait_until
 from profile_support import JSON, total
 from runtime_checks import source_frames
 from stack_tools import EVERY_SLEEP, MARKS, stacks, trace
-from why_support import BACK, FRONT, causes_of, seconds_in, server, service_at, watch
+from why_support import (BACK, FRONT, causes_of, seconds_in, server, service_at,
+                         stop_after_replies, watch)
 
 GO_KINDS = {"inlined", "closure", "panic"}
 C_KINDS = {"c", "callback", "c again", "thread"}
@@ -227,7 +228,7 @@ def test_why_names_the_code_and_the_kind_of_a_goroutines_wait(go):
     finish_request(send_request("/pay"))
     waited = time.monotonic() - start
     finish_request(holder)
-    result = tracer.stop()
+    result = stop_after_replies(tracer, front)
 
     asleep = causes_of(result, kind="sleep", function="main.countTill", queued=False)
     assert seconds_in(asleep) > 1

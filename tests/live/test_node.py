@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """JavaScript's functions in stacks. `make test-runtimes` runs those that take `node` on each."""
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ import runtime_checks as checks
 from harness import WORKLOADS, Process, asp, defer, only_child, run, start_asp, stopped, wait_until
 from profile_support import JSON, total
 from runtime_checks import source_frames, switches_of
-from stack_tools import EVERY_SLEEP, MARKS, holds, stacks, trace, trace_command
+from stack_tools import EVERY_SLEEP, MARKS, holds, stacks, trace
 
 SHOP = WORKLOADS / "shop.js"
 DEBIAN = WORKLOADS / "debian-node"
@@ -175,9 +176,11 @@ def test_an_es_module_that_asp_starts(node, tmp_path):
     script = tmp_path / "my shop.mjs"
     lines = ["\ufeff// As an editor on Windows saves it", "class Till {", "",
              "static nap() { Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100); }",
-             "}", "for (let nap = 0; nap < 8; nap++) Till.nap();"]
+             "}", "for (;;) Till.nap();"]
     script.write_bytes("\r\n".join(lines).encode())
-    rows = waiting(trace_command(node, script))
+    tracer = start_asp(*EVERY_SLEEP, "--interval", "100ms", "--", node, script)
+    wait_until(lambda: "Till.nap" in tracer.out.text(), "its name")
+    rows = waiting(tracer.stop(signal.SIGTERM, status=None))
     assert ["Till.nap", str(script), 4] in [frame for row in rows for frame in source_frames(row)]
 
 

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from pytest import approx
 
 from harness import asp, start_asp
-from why_support import BACK, Client, server
+from why_support import BACK, Client, server, stop_after_replies
 
 FIXTURE = Path(__file__).parent / "data/version-1.asp"
 BEGIN, END, INSTANT, COUNTER = 1, 2, 3, 4
@@ -89,7 +89,7 @@ def test_a_request_has_its_segments_in_their_threads_and_an_arrow_for_the_reply(
     tracer = start_asp("why", "--exact", "--slower-than", "1ns", "-p", f"{front.pid},{back.pid}",
                        "-o", tmp_path / "run.asp", "10m")
     Client().get(f"/nap/30/call/{BACK}/nap/50")
-    tracer.stop()
+    stop_after_replies(tracer, front)
     asp("report", tmp_path / "run.asp", "-o", tmp_path / "run.pftrace")
     tables = asp("report", tmp_path / "run.asp", "--only", "why", "--format", "json")
     trace = Trace(tmp_path / "run.pftrace")

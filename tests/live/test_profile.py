@@ -97,8 +97,8 @@ def test_wall_time_is_split_between_work_and_waits():
     assert_covers(done)
     assert total(work, "time_ns") == done.sampling()["samples"] * done.period()
     missed_ns = done.result.lost()["missed"] * done.period()
-    assert total(stacks, "time_ns", "work_and_doze") + missed_ns == done.work.sampled_as(
-        done.work.wall_ns, done.period())
+    assert total(stacks, "time_ns", "work_and_doze") + missed_ns == done.work.wall_time_sampled(
+        done.period())
     assert done.function("doze")["off_cpu_ns"] == total(waits, "time_ns", under="doze")
 
 
@@ -108,7 +108,7 @@ def test_folded_wall_time_is_in_microseconds_with_the_waits_marked(tmp_path):
     period = 10**9 // 199
     missed_ns = period * sum(map(int, re.findall(r"(\d+) \(missed\)", done.result.stderr)))
     assert sum(1000 * us for stack, us in folded.items() if "work_and_doze" in stack) + missed_ns \
-        == done.work.sampled_as(done.work.wall_ns, period)
+        == done.work.wall_time_sampled(period)
     (tmp_path / "wall.folded").write_text(done.result.stdout)
     assert not run("perl", FLAMEGRAPH, tmp_path / "wall.folded").stderr
     assert max((s for s in folded if "doze" in s), key=folded.get)[-1] == "[off-cpu]_[w]"

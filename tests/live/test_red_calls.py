@@ -13,8 +13,8 @@ import pytest
 from harness import defer, run, start_asp
 from network import (LIBC, Peer, abort, accept, close, connect, join, listen, listen_unix, receive,
                      send)
-from red_support import (PORT, await_closed, await_readable, exchange, outcomes, pin_in_guest,
-                         serve, trace)
+from red_support import (PORT, await_closed, await_readable, exchange, outcomes, serve,
+                         share_a_cpu, trace)
 
 ON_6_1 = pytest.mark.guest("host", "6.1")
 CLONE_NEWNS = 0x20000
@@ -153,7 +153,7 @@ def play_http(server, client, listeners, statuses):
 def test_http_5xx_is_an_error_at_both_ends(disable):
     server = Peer("server")
     client = Peer("client", beside=server)
-    pin_in_guest(client, server)
+    share_a_cpu(client, server)
     listeners = http_servers(server)
     tracer = trace("-p", f"{server.pid},{client.pid}", "--by", "pid", disable=disable)
     play_http(server, client, listeners, [500, 502, 503, 599, 200, 404, 499, 301, 200])

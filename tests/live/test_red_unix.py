@@ -7,7 +7,7 @@ import time
 
 import pytest
 from network import Peer, accept, await_row, close, connect_unix, listen_unix, receive, send
-from red_support import ask, exchange, outcomes, pin_in_guest, serve, trace
+from red_support import ask, exchange, outcomes, serve, share_a_cpu, trace
 
 ON_6_1 = pytest.mark.guest("host", "6.1")
 
@@ -21,7 +21,7 @@ def at_both_ends(result):
 @ON_6_1
 def test_counts_and_durations_between_namespaces(tmp_path):
     client, server = Peer("client"), Peer("server")
-    pin_in_guest(client, server)
+    share_a_cpu(client, server)
     fast, slow, bulk, late = (str(tmp_path / name) for name in ("fast", "slow", "bulk", "late"))
     listeners = {path: server(listen_unix, path) for path in (fast, slow, bulk)}
     (old,) = client(connect_unix, fast)
@@ -64,7 +64,7 @@ def say_goodbye(sock):
 def test_failures_and_goodbyes():
     server = Peer("server")
     client = Peer("client", beside=server)
-    pin_in_guest(client, server)
+    share_a_cpu(client, server)
     names = ["unread", "dropped", "abandoned", "quit", "log", "drained", "waiting"]
     listeners = {name: server(listen_unix, f"\0{name}") for name in names}
     tracer = trace("-p", f"{server.pid},{client.pid}")

@@ -201,7 +201,7 @@ def test_slower_lists_just_the_slow_waits_as_they_come():
     hog = workload("serve", cpus=LAST_CPU, under=["chrt", "--fifo", 2])
     hog.expect("ready")
     brief_turns = "import time\nprint(flush=True)\nwhile True: time.sleep(0.003)"
-    Process(sys.executable, "-c", brief_turns, cpus=LAST_CPU, under=["chrt", "--fifo", 2]).expect()
+    Process(sys.executable, "-c", brief_turns, cpus=LAST_CPU, under=["chrt", "--fifo", 3]).expect()
     target = ready("spin", cpus=LAST_CPU)
     threshold = 1 << 20  # the edge of a bucket
     tracer = trace("runqlat", target, "--slower", f"{threshold}ns")

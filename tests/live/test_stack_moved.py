@@ -22,6 +22,12 @@ def naps_of(program, how, attach):
     return naps(tracer.stop(status=None))
 
 
+def only_nap(stacks):
+    """It has a row in each interval that it spans."""
+    (frames,) = {tuple(frames[:frames.index("usleep") + 1]) for frames in stacks}
+    return frames
+
+
 @WHEN
 @pytest.mark.parametrize("how", ["anonymous", "memfd",
                                  pytest.param("anonymous", marks=pytest.mark.guest("6.1-arm64"))])
@@ -40,7 +46,7 @@ def test_code_in_a_huge_page_is_named_and_unwound(attach):
 
 @WHEN
 def test_other_code_in_its_place_gets_no_name_from_the_file(attach):
-    (frames,) = naps_of(WORKLOADS / "stack_moved", "altered", attach)
+    frames = only_nap(naps_of(WORKLOADS / "stack_moved", "altered", attach))
     assert frames[frames.index("usleep") - 1] == "[jit]" and not {"site", "nap"} & set(frames)
 
 
@@ -49,5 +55,5 @@ def test_moved_code_keeps_the_programs_alias(attach):
     folder = temporary_directory()
     run("strip", install("stack_moved", folder / "real"))
     (folder / "server").symlink_to("real")
-    (frames,) = naps_of(folder / "server", "anonymous", attach)
+    frames = only_nap(naps_of(folder / "server", "anonymous", attach))
     assert frames[0].startswith("server+0x")

@@ -239,12 +239,16 @@ def test_failed_attempts_are_apart_or_null():
 def test_an_attempt_that_the_queue_refuses_is_out_of_buffers():
     left, right = linked()
     tracer = trace("-p", left.pid, "-v")
-    stall(left, right)
+    (client,) = stall(left, right)
     left.run("tc", "qdisc", "add", "dev", "wire", "root", "pfifo", "limit", 0)
     wait_until(lambda: left.counter("TcpExtTCPRetransFail"))
+    left(abort, client)
     result = tracer.stop()
+    traces_failures = "failed retransmits: traced" in result.stderr
+    if traces_failures:
+        with_none_withheld(result, "retransmit_unseen")
     assert {row["reason"] for row in result.rows("events") if row["kind"] == "failed"} == (
-        {"ENOBUFS"} if "failed retransmits: traced" in result.stderr else set())
+        {"ENOBUFS"} if traces_failures else set())
 
 
 @pytest.mark.parametrize("columns, spare", [(80, "SEGS"), (86, "SEGS RTT"),

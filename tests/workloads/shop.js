@@ -277,8 +277,14 @@ function churn() {
 	}
 }
 
+function timesAsleep() {
+	return fs.readFileSync("/proc/thread-self/status", "latin1").match(/^voluntary.*/m)[0];
+}
+
+// Again, if a stall on the way to sleep has used up the time.
 function nap() {
-	sleep(2);
+	for (const before = timesAsleep(); timesAsleep() === before;)
+		sleep(2);
 	return 0;
 }
 nap.turns = 1;
