@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """What the tests of asp-tsa share."""
+import contextlib
 from pathlib import Path
 
 from harness import asp, wait_until, workload
@@ -26,8 +27,9 @@ def plant(*roles, **options):
 
 def wait_until_asleep(pid):
     def states():
-        return {stat.read_text().rsplit(")", 1)[1].split()[0]
-                for stat in Path(f"/proc/{pid}/task").glob("*/stat")}
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # one has just ended
+            return {stat.read_text().rsplit(")", 1)[1].split()[0]
+                    for stat in Path(f"/proc/{pid}/task").glob("*/stat")}
 
     wait_until(lambda: states() == {"S"}, "every thread to sleep")
 

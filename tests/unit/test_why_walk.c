@@ -206,7 +206,10 @@ static void a_reply_just_after_the_end_counts_but_no_later_request(void **state)
 
 	request(scene, 1, 101, 5, 5, 101);
 	request(scene, 1, 101, 102, 102, 103);
+	on_server(scene, 1, 0, 104, MESSAGE_ARRIVED);
 	assert_int_equal(services_review_last(&scene->services, MS(100)), 0);
+	assert_int_equal(services_review_unanswered(&scene->services, MS(100), 0), 0);
+	assert_int_equal(scene->services.all->now.count[CLASS_SLOW], 1);
 	assert_int_equal(scene->services.all->now.duration.sum, 96 * NSEC_PER_MSEC);
 }
 

@@ -19,7 +19,7 @@
 #define MANY_CALLS 25
 /* That are named below one node in an interval. Files with a long wait have more room. */
 #define MAX_FILES 8
-#define MAX_SLOW_FILES 32
+#define MAX_SLOW_FILES 16
 
 static const struct link unexplained = { .kind = LINK_UNEXPLAINED };
 
@@ -152,8 +152,9 @@ static uint64_t file_to_name(const struct node *parent, const struct link *link,
 			return link->file;
 		nr_named++;
 	}
-	return nr_named < (link->length_ns < LONG_TURN_NS ? MAX_FILES : MAX_SLOW_FILES) ? link->file
-											: 0;
+	return nr_named < (link->length_ns < SLOW_DEVICE_NS ? MAX_FILES : MAX_SLOW_FILES)
+		       ? link->file
+		       : 0;
 }
 
 /* In a full tree, a link that has no node yet is unexplained. */

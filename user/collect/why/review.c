@@ -112,7 +112,9 @@ static int explain(struct services *services, struct service *service,
 	}
 	service->now.errors += request->is_unanswered && finished->is_whole ? weight : 0;
 	service->now.count[class] += count;
-	service->now.continued += class == CLASS_SLOW ? weight - count : 0;
+	if (class == CLASS_SLOW)
+		*(is_open ? &services->sampled.continued : &service->now.continued_ended) +=
+			weight - count;
 	err = cause_tree_add(&service->causes, &services->walk, class, weight, &leaf);
 	return err ?: keep_example(services, service, finished, leaf) ?: note_dependencies(services);
 }
@@ -240,6 +242,17 @@ int services_review_last(struct services *services, uint64_t end_ns)
 	return services_review(services, UINT64_MAX, false);
 }
 
+/* If so, what waited then has been answered, and is among the finished. */
+static bool has_written_since(const struct connection *connection, uint64_t time_ns)
+{
+	for (size_t i = timeline_before(connection->transfers, time_ns);
+	     i < connection->transfers.nr; i++) {
+		if (connection->transfers.items[i].event == MESSAGE_WRITTEN)
+			return true;
+	}
+	return false;
+}
+
 /* Returns whether it is open. */
 static bool ask_kernel(const struct services *services, struct connection *connection)
 {
@@ -260,7 +273,7 @@ static bool is_overdue(struct services *services, struct connection *connection,
 	struct service *service = connection->service;
 	struct request *request = &waiting->request;
 
-	if (!connection_awaits_reply(connection))
+	if (!connection_awaits_reply(connection) || has_written_since(connection, now_ns))
 		return false;
 	waiting->is_whole = connection->gave_up_ns;
 	connection->is_closed = waiting->is_whole;
@@ -277,25 +290,31 @@ static bool is_overdue(struct services *services, struct connection *connection,
 	       services_follow(services, service);
 }
 
+static int explain_waiting(struct services *services, struct service *service,
+			   typeof(service->overdue) *list)
+{
+	int err = explain_sample(services, service, list->items, list->nr, CLASS_SLOW,
+				 MAX_UNANSWERED_WALKS);
+
+	for (size_t i = 0; i < list->nr; i++)
+		list->items[i].request.connection->reported_ns = list->items[i].request.end_ns;
+	timeline_drop(*list, list->nr);
+	return err;
+}
+
 static int explain_overdue(struct services *services, struct service *service)
 {
-	double nr_open = 0;
+	double nr = (double)service->overdue.nr;
 	int err;
 
-	services->sampled.all = services->sampled.long_polls = 0;
-	err = explain_sample(services, service, service->overdue.items, service->overdue.nr,
-			     CLASS_SLOW, MAX_UNANSWERED_WALKS);
-	for (size_t i = 0; i < service->overdue.nr; i++) {
-		const struct finished *each = &service->overdue.items[i];
-
-		each->request.connection->reported_ns = each->request.end_ns;
-		nr_open += !each->is_whole;
-	}
+	memset(&services->sampled, 0, sizeof(services->sampled));
+	err = explain_waiting(services, service, &service->overdue);
 	if (services->sampled.all > 0)
 		service->now.unanswered -=
-			nr_open * services->sampled.long_polls / services->sampled.all;
-	timeline_drop(service->overdue, service->overdue.nr);
-	return err;
+			nr * services->sampled.long_polls / services->sampled.all;
+	service->now.continued_open =
+		fmax(service->now.continued_open, services->sampled.continued);
+	return err ?: explain_waiting(services, service, &service->given_up);
 }
 
 int services_review_unanswered(struct services *services, uint64_t now_ns, uint64_t min_age_ns)
@@ -306,11 +325,17 @@ int services_review_unanswered(struct services *services, uint64_t now_ns, uint6
 	     each = each->next) {
 		struct finished waiting = { now_ns, .label = each->label };
 
-		/* Its end came after the open waits were listed. */
-		if (each->gave_up_ns > now_ns || !is_overdue(services, each, now_ns, &waiting))
+		/* A client may have closed only its own half, and a long poll may yet time out. */
+		if (each->gave_up_ns && each->gave_up_ns + min_age_ns >= now_ns)
 			continue;
-		each->service->now.unanswered += !waiting.is_whole;
-		if (waiting.is_whole || request_length(&waiting.request) >= min_age_ns)
+		if (!is_overdue(services, each, now_ns, &waiting))
+			continue;
+		if (waiting.is_whole) {
+			err = timeline_add(each->service->given_up, &waiting);
+			continue;
+		}
+		each->service->now.unanswered++;
+		if (request_length(&waiting.request) >= min_age_ns)
 			err = timeline_add(each->service->overdue, &waiting);
 	}
 	for (struct service *each = services->all; each && !err; each = each->hh.next)

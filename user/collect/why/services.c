@@ -151,6 +151,7 @@ int services_take(struct services *services, const struct message *message,
 			       : 0;
 	/* A server that hangs will not close its end. */
 	if (message->event == MESSAGE_ARRIVED && message->flags & MESSAGE_IS_END &&
+	    services_follow(services, service) &&
 	    has_waited(connection, message->time_ns, &(struct request){}))
 		connection->gave_up_ns = message->time_ns;
 	if (!transfer || message->flags & MESSAGE_IS_END)
@@ -183,6 +184,7 @@ static void service_free(struct service *service)
 		free(service->finished.items[i].label);
 	free(service->finished.items);
 	free(service->overdue.items);
+	free(service->given_up.items);
 	cause_tree_clear(&service->causes);
 	free(service);
 }

@@ -43,12 +43,14 @@ struct service {
 
 	struct hist recent;                               /* for the median */
 	double nr_recent, nr_early_reads, nr_late_writes; /* signs of requests that overlap */
-	TIMELINE(finished) finished, overdue;
+	TIMELINE(finished) finished, overdue, given_up;
 
 	/* In this interval. */
 	struct {
 		struct hist duration;
-		double errors, unanswered, long_polls, continued, count[NR_REQUEST_CLASSES];
+		double errors, unanswered, long_polls, count[NR_REQUEST_CLASSES];
+		/* Slow ones that were counted before. The open ones are met again at each look. */
+		double continued_ended, continued_open;
 		struct example examples[NR_EXAMPLES];
 	} now;
 	struct cause_tree causes;
@@ -64,7 +66,7 @@ struct services {
 	size_t max_segments; /* of an example */
 	uint64_t last_example_id;
 	struct {
-		double all, long_polls;
+		double all, long_polls, continued;
 	} sampled; /* weights of one service's unanswered requests */
 	/* Hears of each process that slow requests have waited for. */
 	int (*depends_on)(void *ctx, uint32_t pid);

@@ -28,7 +28,7 @@ static const struct column service_columns[] = {
 	TEXT("path"),
 	{ .name = "netns" },
 	SUM("requests", UNIT_COUNT),
-	{ "requests_per_second", "REQUESTS", TYPE_REAL, UNIT_PER_SECOND, .merge = MERGE_MEAN },
+	{ "requests_per_second", "REQUESTS", TYPE_REAL, UNIT_PER_SECOND, .merge = MERGE_SUM },
 	{ "errors", "ERRORS", .unit = UNIT_COUNT, .merge = MERGE_SUM },
 	{ "duration_ns", "", TYPE_HIST, UNIT_NS, MERGE_SUM, .stats = STAT_P50 | STAT_P99 },
 	{ "slow", "SLOW", .unit = UNIT_COUNT, .merge = MERGE_SUM },
@@ -164,15 +164,14 @@ static int add_service(struct why_tables *tables, const struct service *service,
 		cell_text(service->port || is_command ? NULL : service->key.name),
 		cell_int_if(service->port, service->key.scope),
 		cell_int_if(!overlaps, (int64_t)duration->count),
-		cell_weighted(overlaps || is_command ? NAN
-						     : (double)duration->count * NSEC_PER_SEC /
-							       (double)followed_ns,
-			      (double)followed_ns / NSEC_PER_MSEC),
+		cell_real(overlaps || is_command
+				  ? NAN
+				  : (double)duration->count * NSEC_PER_SEC / (double)followed_ns),
 		cell_int(llround(service->now.errors)),
 		cell_hist(overlaps ? NULL : duration),
 		cell_int(llround(count[CLASS_SLOW])),
 		cell_int(llround(ns[CLASS_SLOW])),
-		cell_int(llround(service->now.continued)),
+		cell_int(llround(fmax(service->now.continued_ended, service->now.continued_open))),
 		cell_int(llround(count[CLASS_TYPICAL])),
 		cell_int(llround(ns[CLASS_TYPICAL])),
 		cell_int(llround(service->now.long_polls)),
