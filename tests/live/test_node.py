@@ -184,6 +184,17 @@ def test_an_es_module_that_asp_starts(node, tmp_path):
     assert ["Till.nap", str(script), 4] in [frame for row in rows for frame in source_frames(row)]
 
 
+def test_constructors_that_share_their_code_keep_their_names(node):
+    process = Process(node, "-e", """console.log("ready");
+        const slow = { get length() { Atomics.wait(cell, 0, 0, 5); return 0; } };
+        const cell = new Int32Array(new SharedArrayBuffer(4));
+        for (;;) { new Uint8Array(slow); new Float64Array(slow); }""")
+    process.expect("ready")
+    tracer = trace(process, args=["--interval", "100ms"])
+    wait_until(lambda: all(name in tracer.out.text() for name in ("Uint8Array", "Float64Array")))
+    tracer.stop()
+
+
 def test_a_regular_expression_is_labelled(node):
     result = asp("profile", "-p", shop("backtrack", node=node).pid, "-F", 999, *JSON, 0.5)
     assert any(holds(frames, "backtrack", "test", "[regexp]")

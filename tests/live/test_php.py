@@ -66,6 +66,13 @@ def test_blocked_since_before_the_start(php):
     assert stacks(result, "shop.php", "shop_page.php") and "not code" not in result.stdout
 
 
+def test_a_closure_for_a_missing_method_is_not_named_from_data(php):
+    processes, _ = start_kinds(php, FOREVER, ["callable"])
+    result = trace_sleepers([processes[0].pid])
+    assert stacks(result, r"Shop\in_callable", r"Shop\Order::__call")
+    assert "not code" not in result.stdout
+
+
 def trace_waking(php, kinds):
     processes, told = start_kinds(php, 0, kinds)
     tracer = trace(*processes)

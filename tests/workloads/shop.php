@@ -62,6 +62,7 @@ class RushOrder extends Order
 }
 
 function in_method() { (new RushOrder)->{'not code'}(); }
+function in_callable() { \Closure::fromCallable([new RushOrder, strrev('edoc ton')])(); }
 function in_closure() { Order::each(); }
 function in_anonymous() { (new class { function größe() { wait(); } })->größe(); }
 function in_fiber() { (new \Fiber(function () { wait(); }))->start(); }

@@ -15,6 +15,7 @@
 struct object_key {
 	uint32_t layout, tid, is_script;
 	struct node_identity identity;
+	uint32_t built_in; /* from its address: all typed arrays' constructors have one number */
 };
 
 struct known_object {
@@ -92,7 +93,7 @@ static struct object_key key_of(const struct node_naming *naming, struct node_id
 				bool is_script)
 {
 	return (struct object_key){ naming->layout->id, naming->merge->sample->tid, is_script,
-				    identity };
+				    .identity = identity };
 }
 
 static struct known_object *find_known(const struct node_cache *cache, struct object_key key)
@@ -225,8 +226,10 @@ static struct known_object *get_function(struct node_naming *naming, uint64_t sh
 					 struct node_identity identity)
 {
 	struct object_key key = key_of(naming, identity, false);
-	struct known_object *known = find_known(naming->cache, key);
+	struct known_object *known;
 
+	key.built_in = identity.script == NODE_NO_SCRIPT ? shared : 0;
+	known = find_known(naming->cache, key);
 	if (known)
 		return known;
 	known = read_known(naming, key, shared);

@@ -86,6 +86,11 @@ struct heap_code *php_read_code(struct memory *memory, const struct heap_layout 
 	    (frame->scope && !read_string(memory, at, php_class_name(memory, at, frame->scope),
 					  frame->code_hash, class)))
 		return NULL;
+	/* A closure that stands for __call() is like a built-in, but is named from the caller's
+	 * data. */
+	if (!frame->file &&
+	    !(heap_number(memory, frame->code + at->string_type, 4) & IS_STR_INTERNED))
+		return heap_code_new("", "", 0);
 	/* From 8.4, a closure's name tells where it is. */
 	if (!*class || !strncmp(function, "{closure:", strlen("{closure:")))
 		return heap_code_new(function, file, 0);
