@@ -1,12 +1,15 @@
 # SPDX-License-Identifier: MIT
 """The page's chains, map of calls and waterfalls, in Chromium."""
+import re
+import time
+
 from pytest import approx
 
 from harness import asp, start_asp
 from html_incident import (MS, SECONDS, SPIKE, TABLES, WATERFALL, boxes, one_second, open_request,
                            requests_in, write_recording)
 from test_html import HOSTILE
-from why_support import BACK, FRONT, Client, server
+from why_support import BACK, FRONT, Client, server, service_at, stop_after_replies
 
 pytest_plugins = "html_incident"
 
@@ -119,6 +122,22 @@ def test_one_interval_has_a_histogram_for_each_service(browser, tmp_path):
         "-o", tmp_path / "one.html")
     browser.open(tmp_path / "one.html")
     assert browser.each("#request-latency .figures div:first-child b") == ["50", "9"]
+
+
+def test_a_rate_counts_the_time_before_the_first_request(browser, tmp_path):
+    front = server()
+    tracer = start_asp("why", "--exact", "-p", front.pid, "--interval", "100ms", "-o",
+                       tmp_path / "run.asp")
+    time.sleep(1)
+    Client().get("/now", times=20)
+    stop_after_replies(tracer, front)
+    result = asp("report", tmp_path / "run.asp", "--only", "why", "--format", "json")
+    rate = 20e9 / result.rows("followed")[0]["time_ns"]
+    assert service_at(result)["requests_per_second"] == approx(rate)
+    asp("report", tmp_path / "run.asp", "-o", tmp_path / "run.html")
+    browser.open(tmp_path / "run.html")
+    (shown,) = re.findall(r"([\d.]+)/s", " ".join(browser.each("#request-services td")))
+    assert float(shown) == approx(rate, rel=0.01)
 
 
 def test_a_real_request_is_followed_from_its_finding_to_its_stack(browser, tmp_path):

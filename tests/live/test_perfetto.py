@@ -7,6 +7,7 @@ import struct
 from pathlib import Path
 from types import SimpleNamespace
 
+import pytest
 from pytest import approx
 
 from harness import asp, start_asp
@@ -110,7 +111,7 @@ def test_a_request_has_its_segments_in_their_threads_and_an_arrow_for_the_reply(
                                      if (a.name, b.name) == ("wakes", "woken")]
 
 
-def planted(path, *intervals):
+def planted(path, *intervals, options=()):
     """A recording of asp-why, each of whose seconds is a list of requests and one of segments."""
     names = {"services": "service", "requests": "id start duration_ns answered path",
              "segments": "request offset_ns duration_ns depth state pid tid"}
@@ -119,7 +120,8 @@ def planted(path, *intervals):
     lines = [{"type": "asp-recording", "version": 2}]
     lines += [{"type": "table", "command": "why", "table": table, "max_rows": 0,
                "view": "requests" if table == "services" else "none",
-               "columns": [{"name": name, "type": types.get(name, "int"), "merge": "key"}
+               "columns": [{"name": name, "type": types.get(name, "int"), "merge": "key",
+                            "sort": (table, name) == ("requests", "duration_ns")}
                            for name in columns.split()]} for table, columns in names.items()]
     for second, tables in enumerate(intervals, 1):
         lines.append({"type": "report", "command": "why", "start_ns": second * 10**9,
@@ -127,16 +129,18 @@ def planted(path, *intervals):
         lines += [{"type": "rows", "command": "why", "table": table, "rows": rows}
                   for table, rows in zip(("requests", "segments"), tables)]
     path.write_text("".join(json.dumps(line) + "\n" for line in [*lines, {"type": "end"}]))
-    asp("report", path, "-o", path.with_suffix(".pftrace"))
+    asp("report", path, "-o", path.with_suffix(".pftrace"), *options)
     return Trace(path.with_suffix(".pftrace"))
 
 
-def test_requests_that_overlap_or_span_intervals_are_each_whole(tmp_path):
+@pytest.mark.parametrize("options", [[], ["--interval", "1m"]])
+def test_requests_that_overlap_or_span_intervals_are_each_whole(tmp_path, options):
     trace = planted(
         tmp_path / "run.asp",
         ([[1, 100, 50, 0, "/late"], [2, 120, 30, 0, "/hung"], [3, 90, 40, 1, "/quick"]],
          [[1, 0, 50, 0, "disk", 7, 8], [3, 0, 40, 0, "lock", 7, 8]]),
-        ([[1, 100, 80, 1, "/late"], [2, 120, 90, 0, "/hung"]], [[1, 50, 30, 0, "sleep", 7, 8]]))
+        ([[1, 100, 80, 1, "/late"], [2, 120, 90, 0, "/hung"]], [[1, 50, 30, 0, "sleep", 7, 8]]),
+        options=options)
     assert sorted((each.name, each.start, each.end) for each in trace.slices) == [
         ("/hung", 120, 210), ("/late", 100, 180), ("/quick", 90, 130), ("disk", 100, 150),
         ("lock", 90, 130), ("sleep", 150, 180)]

@@ -139,6 +139,14 @@ def test_a_profile_gives_its_default_type_gzipped_or_not():
     assert functions(GO_HEAP, "--sample-type", "alloc_objects")["main.scratch"] == 100
 
 
+def test_heaps_are_compared_by_their_bytes_and_other_types_are_offered(tmp_path):
+    pprof("-proto", "-output", tmp_path / "double.pb.gz", GO_HEAP, GO_HEAP)
+    result = asp("report", GO_HEAP, tmp_path / "double.pb.gz", "--format", "json")
+    (row,) = (row for row in result.rows("functions") if row["function"] == "main.cache")
+    assert row["unit"] == "bytes" and row["after"] == 2 * row["before"] >= 6 << 20
+    assert "--sample-type also takes" in result.stderr
+
+
 def test_unlike_things_are_not_compared():
     for first, second, cause in ((GO_CPU, GO_HEAP, "one file has cpu_ns and the other inuse_space"),
                                  (GO_CPU, SCRIPT, "different kinds"),

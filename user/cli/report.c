@@ -177,6 +177,11 @@ static int show_two(struct reporter *reporter)
 
 	if (!result)
 		return output_fail(output, -ENOMEM);
+	/* A recording's own hints are in the comparison. These tell what else a file has. */
+	for (size_t i = 0; i < MAX_FILES; i++) {
+		if (import_layout(reporter->runs[i]->reports->command))
+			mention_stack_hints(reporter, reporter->runs[i]);
+	}
 	if (output->format == &text_format)
 		err = output_write(output, &result->reports[0]);
 	else

@@ -27,12 +27,21 @@ static bool has_divisor(const struct column *column)
 	       (column->share_of || is_summed_rate(column));
 }
 
+/* A collector that measures for only part of the time says for how long. */
+static double measured_ns(const struct report *report)
+{
+	const struct table *followed = report_table(report, "followed");
+
+	return followed && followed->nr_rows ? table_number(followed, 0, "time_ns")
+					     : (double)report->duration_ns;
+}
+
 static double divisor_of(const struct report *report, const struct table *table, size_t col)
 {
 	int whole;
 
 	if (!table->columns[col].share_of)
-		return (double)report->duration_ns;
+		return measured_ns(report);
 	whole = table_column(table, table->columns[col].share_of);
 	return whole < 0 ? 0 : table_total(table, whole);
 }

@@ -32,6 +32,7 @@ struct overlay {
 	const char *collector;
 	bool waits;    /* the weights are times, not samples */
 	bool timeless; /* folded files: weights are compared as shares */
+	bool is_heap;  /* unless they are bytes, whose total matters */
 };
 
 struct name {
@@ -71,7 +72,7 @@ static double total_weight(const struct table *table)
 static double extent_of(const struct overlay *overlay, const struct report *report)
 {
 	if (overlay->timeless)
-		return total_weight(stacks_of(report));
+		return overlay->is_heap ? 1 : total_weight(stacks_of(report));
 	return (double)report->duration_ns / (overlay->waits ? 1 : NSEC_PER_SEC);
 }
 
@@ -212,8 +213,9 @@ static int weigh_functions(const struct overlay *overlay, const struct report *a
 			continue;
 		measure_finish(measure, lengths);
 		measure->unit = overlay->timeless || overlay->waits ? UNIT_RATIO : UNIT_PER_SECOND;
+		measure->unit = overlay->is_heap ? UNIT_BYTES : measure->unit;
 		if (overlay->timeless)
-			measure->floor = MIN_SHARE;
+			measure->floor = MIN_SHARE * all;
 		else
 			measure->floor =
 				overlay->waits ? MIN_THREADS : fmax(MIN_SHARE * all, MIN_RATE);
@@ -294,11 +296,14 @@ int gather_stacks(struct comparison *comparison, const char *collector)
 		return 0;
 	unit = after->columns[table_sort_column(after)].unit;
 	overlay.waits = unit == UNIT_NS && !overlay.timeless;
+	overlay.is_heap = unit == UNIT_BYTES && overlay.timeless;
 	report = run_append(comparison->result, &heading);
 	both = report ? run_append_table(comparison->result, report, &stacks_def) : NULL;
 	if (!both)
 		return -ENOMEM;
 	both->columns[COL_BEFORE].unit = both->columns[COL_AFTER].unit = unit;
+	if (table_column(after, "samples") < 0 && table_column(after, "events") >= 0)
+		both->columns[COL_AFTER].title = "events";
 	return lay_over(&overlay, reports, both)
 		       ?: gather_functions(&overlay, reports[AFTER], both);
 }

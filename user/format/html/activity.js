@@ -40,7 +40,8 @@ function activityOf(run) {
 
 	if (cpu)
 		return { table: cpu, title: 'CPU use', unit: 'ratio', valueOf: row =>
-			['user', 'system'].reduce((sum, name) => sum + (numberOf(row[columnOf(cpu, name)]) || 0), 0) };
+			['user', 'system', 'irq', 'softirq']
+				.reduce((sum, name) => sum + (numberOf(row[columnOf(cpu, name)]) || 0), 0) };
 	return table && activityIn(table, measureOf(table));
 }
 

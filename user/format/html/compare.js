@@ -66,11 +66,13 @@ function movedFunctionsView(context, table, panel) {
 			el('div.muted.called-from', ...callers.map(caller => el('span', '←', functionName(caller)))));
 	};
 	const amount = (value, { unit, scope, collector }) => {
-		const weighed = run.table(`${collector}.stacks`)?.columns.find(({ name }) => name === 'after')?.unit;
+		const weighed = run.table(`${collector}.stacks`)?.columns.find(({ name }) => name === 'after');
 
 		if (unit === 'ratio')
 			return ['waiting', 'elapsed'].includes(scope) ? timePerSecond(value) : quantity(value, unit);
-		return weighed === 'bytes' ? quantity(value, 'bytes_per_second') : `${quantity(value, null)} samples/s`;
+		if (weighed?.unit === 'bytes')
+			return quantity(value, unit === 'bytes' ? unit : 'bytes_per_second');
+		return `${quantity(value, null)} ${weighed?.title || 'samples'}/s`;
 	};
 
 	return movedGrid(context, table, panel, [['function', record => record.function, drawFunction],

@@ -66,8 +66,11 @@ function mergerOf(table, col, intervals) {
 		return { add: (_, cell) => cell };
 	if (type === 'real' && (shareOf || (merge === 'sum' && /per_second/.test(unit)))) {
 		const whole = columnOf(table, shareOf);
-		const divisors = !shareOf ? durations : intervals.map(({ rows }) =>
-			rows.reduce((sum, row) => sum + numberOf(row[whole]), 0));
+		const divisors = intervals.map(({ rows, followed }, nth) => {
+			if (shareOf)
+				return rows.reduce((sum, row) => sum + numberOf(row[whole]), 0);
+			return followed?.rows.length ? followed.rows[0][0] / 1e9 : durations[nth];
+		});
 		const total = divisors.reduce((sum, divisor) => sum + divisor, 0);
 
 		return {

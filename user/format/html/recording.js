@@ -28,6 +28,8 @@ class Interval {
 		this.lines = [];
 		this.length = 0; /* of all the lines */
 		this.decoded = null;
+		/** @type {Interval=} of the same report's table `followed`, whose one row begins with that time */
+		this.followed = undefined;
 	}
 
 	/** @returns {any[][]} */
@@ -75,12 +77,14 @@ class Run {
 
 	beginReport(line) {
 		const from = line.start_ns;
-
-		for (const name of line.tables) {
+		const made = line.tables.map(name => {
 			const { intervals, decode } = this.defined.get(`${line.command}.${name}`);
 
 			intervals.push(new Interval(from, from + line.duration_ns, decode));
-		}
+			return intervals[intervals.length - 1];
+		});
+
+		made.forEach(interval => interval.followed = made[line.tables.indexOf('followed')]);
 		if (line.command === 'run')
 			return;
 		this.startNs = Math.min(this.startNs, from);

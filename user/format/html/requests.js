@@ -12,7 +12,7 @@ const WATERFALL = 'slowest-requests';
  */
 
 /**
- * The slowest come first. One that spans intervals is as the last of them has it.
+ * The slowest come first. One that spans intervals is as long as the last of them has it.
  * @param {Table=} table @returns {SlowRequest[]}
  */
 function keptRequests(table) {
@@ -20,8 +20,11 @@ function keptRequests(table) {
 
 	for (const interval of table && columnOf(table, 'id') >= 0 ? table.intervals : []) {
 		for (const request of interval.rows.map(row => recordOf(table, row))) {
-			request.spans = [...new Set([...byId.get(request.id)?.spans || [], interval])];
-			byId.set(request.id, request);
+			const known = byId.get(request.id);
+			const longest = known?.duration_ns > request.duration_ns ? known : request;
+
+			longest.spans = [...new Set([...known?.spans || [], interval])];
+			byId.set(request.id, longest);
 		}
 	}
 	return [...byId.values()].sort((a, b) => b.duration_ns - a.duration_ns);

@@ -136,16 +136,29 @@ static void begin_slice(struct waterfall *fall, size_t row, uint64_t flow)
 	free(name);
 }
 
-/* The rows of one request are next to each other. Returns an empty range if it has none. */
+static bool is_segment_of(const struct waterfall *fall, size_t row, uint64_t id)
+{
+	return number_at(fall->segments, row, "request") == id;
+}
+
+/* In merged intervals, the range has those of other requests too. It is empty if there are none. */
 static void find_segments(struct waterfall *fall, uint64_t id)
 {
-	size_t nr = fall->segments ? fall->segments->nr_rows : 0;
-
-	while (fall->first < nr && number_at(fall->segments, fall->first, "request") != id)
+	fall->end = fall->segments ? fall->segments->nr_rows : 0;
+	while (fall->first < fall->end && !is_segment_of(fall, fall->first, id))
 		fall->first++;
-	fall->end = fall->first;
-	while (fall->end < nr && number_at(fall->segments, fall->end, "request") == id)
-		fall->end++;
+	while (fall->first < fall->end && !is_segment_of(fall, fall->end - 1, id))
+		fall->end--;
+}
+
+/* Merged intervals have a row for each state that a request was in. The longest comes first. */
+static bool is_repeat(const struct table *requests, size_t row)
+{
+	for (size_t earlier = 0; earlier < row; earlier++) {
+		if (number_at(requests, earlier, "id") == number_at(requests, row, "id"))
+			return true;
+	}
+	return false;
 }
 
 static void put_request(struct trace_file *trace, const struct table *requests, size_t row,
@@ -211,14 +224,18 @@ static int put_requests(struct perfetto *perfetto, const struct table *requests,
 		struct waterfall fall = { trace, segments,
 					  .start_ns = number_at(requests, row, "start") };
 		bool is_over = is_answered(requests, row, NULL);
-		uint64_t flow;
+		uint64_t id = number_at(requests, row, "id"), flow;
 
-		find_segments(&fall, number_at(requests, row, "id"));
+		if (is_repeat(requests, row))
+			continue;
+		find_segments(&fall, id);
 		flow = is_over && fall.first < fall.end ? ++trace->last_id : 0;
 		if (is_over)
 			put_request(trace, requests, row, flow);
-		for (size_t at = fall.first; at < fall.end; at++)
-			begin_slice(&fall, at, at == fall.first ? flow : 0);
+		for (size_t at = fall.first; at < fall.end; at++) {
+			if (is_segment_of(&fall, at, id))
+				begin_slice(&fall, at, at == fall.first ? flow : 0);
+		}
 		while (fall.depth)
 			end_slice(&fall);
 		err = note_request(perfetto->unanswered, requests, row);
