@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Opens a session and runs it: one window for all collectors, cut into intervals. */
 #include <errno.h>
+#include <malloc.h>
 #include <math.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -197,6 +198,8 @@ static void sweep_stacks(struct session *session, struct schedule *schedule)
 	    session->span.end_ns - schedule->swept_ns < SWEEP_PERIOD_NS)
 		return;
 	stack_pool_sweep(session->pool);
+	/* The C library would keep for good what one burst of connections or threads once took. */
+	malloc_trim(0);
 	schedule->swept_ns = session->span.end_ns;
 }
 
