@@ -218,6 +218,23 @@ def test_a_client_that_gives_up_on_a_hung_server_has_an_error_with_its_cause():
     assert 0.45 <= seconds_in(causes_of(result, kind="sleep", pid=front.pid)) <= waited
 
 
+def test_a_client_that_gives_up_on_a_unix_socket_has_an_error_with_its_cause():
+    front = server("front")
+    tracer = watch("-p", front.pid)
+    client, began = Client("front"), time.monotonic()
+    client.send("/hold/600000")
+    front.expect("holding")
+    time.sleep(2)
+    client.socket.close()
+    waited = time.monotonic() - began
+    time.sleep(2)
+    result = tracer.stop()
+    service = service_at(result, "front")
+    assert (service["errors"], service["unanswered"]) == (1, 0)
+    # asp polls for the close, so a stall of its own shortens the time that it can be sure of.
+    assert 0.5 <= seconds_in(causes_of(result, "front", kind="sleep", pid=front.pid)) <= waited
+
+
 @pytest.mark.guest("host", "6.1-amd64")
 def test_a_server_that_reads_with_splice_is_not_hung():
     echo = Process(sys.executable, "-c", f"""if True:

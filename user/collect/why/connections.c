@@ -50,6 +50,18 @@ static void pair(struct connection *a, struct connection *b)
 	b->peer = a;
 }
 
+/* Whether @message begins another connection at the addresses of @old. */
+static bool is_reused(const struct connection *old, const struct message *message)
+{
+	const struct connection *server = old->is_server ? old : old->peer;
+	uint8_t request = message->flags & MESSAGE_OF_SERVER ? MESSAGE_READ : MESSAGE_WRITTEN;
+
+	if (old->transport != TRANSPORT_UNIX)
+		return message->event == MESSAGE_CONNECTED || message->event == MESSAGE_CONNECTING;
+	return server && (server->is_closed || server->gave_up_ns) && message->event == request &&
+	       !(message->flags & MESSAGE_IS_END);
+}
+
 static struct connection *connection_get(struct history *history, const struct message *message,
 					 struct socket_id id, bool is_server)
 {
@@ -57,10 +69,11 @@ static struct connection *connection_get(struct history *history, const struct m
 
 	HASH_FIND(hh, history->by_address, &id.address, sizeof(id.address), connection);
 	if (connection && connection->id.peer == id.peer && connection->is_server == is_server &&
-	    message->event != MESSAGE_CONNECTED && message->event != MESSAGE_CONNECTING)
+	    connection->transport == message->transport && !is_reused(connection, message))
 		return connection;
 	if (connection) {
-		connection->is_closed = true;
+		/* A request that was left waiting has yet to be counted. */
+		connection->is_closed |= !connection->open_ns;
 		connection->replaced_ns = message->time_ns;
 		HASH_DEL(history->by_address, connection);
 	}

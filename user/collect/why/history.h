@@ -95,6 +95,7 @@ struct connection {
 	bool pushes;          /* the server has written what nobody asked for */
 	bool is_answering;    /* a request has been read, and has had no reply */
 	bool has_moved_on;    /* since its last message, as only the kernel could tell */
+	uint64_t open_ns;     /* when a Unix socket's client was last found still waiting */
 	uint64_t gave_up_ns;  /* when its client closed, having waited for a reply */
 	uint64_t reported_ns; /* up to when that request's time is accounted for */
 	uint64_t example_id, example_start_ns; /* of the last request that was kept as one */

@@ -281,7 +281,7 @@ static bool is_overdue(struct services *services, struct connection *connection,
 	    request_length(request) < MAX(slow_from_ns(services, service), ALL_SLOW_NS))
 		return false;
 	if (!waiting->is_whole)
-		connection->is_closed = !ask_kernel(services, connection);
+		connection->is_closed = !ask_kernel(services, connection) && !connection->open_ns;
 	/* The walk of a caller's request needs these too. */
 	connection->worker = service->last_reader;
 	connection->is_unclaimed |= !connection->pid && !service->last_pid;

@@ -14,6 +14,8 @@
 #define MAX_SERVICES 1024
 /* A client that closes sooner after its last message was saying goodbye. */
 #define GAVE_UP_NS (100 * NSEC_PER_MSEC)
+/* A Unix socket is asked about again once this share of its request's wait has gone by. */
+#define ASKING_SHARE 0.125
 
 struct service *services_get(struct services *services, const struct service_key *key)
 {
@@ -73,7 +75,7 @@ static int take_write(struct service *service, const struct transfer *write)
 	bool was_answering = connection->is_answering;
 
 	connection->is_answering = false;
-	connection->gave_up_ns = 0;
+	connection->gave_up_ns = connection->open_ns = 0;
 	if (was_answering)
 		return add_finished(service, write, NULL);
 	if (!before || before->event != MESSAGE_WRITTEN ||
@@ -111,6 +113,31 @@ static int take_end(struct service *service, struct connection *connection, uint
 	if (!was_waiting || is_counted || !has_waited(connection, time_ns, &finished.request))
 		return 0;
 	return timeline_add(service->finished, &finished);
+}
+
+static bool is_time_to_ask(const struct connection *connection, uint64_t now_ns)
+{
+	double waited_ns = (double)now_ns - (double)(connection->unread_ns ?: connection->last_ns);
+
+	return connection->open_ns
+		       ? (double)(now_ns - connection->open_ns) >= ASKING_SHARE * waited_ns
+		       : waited_ns >= GAVE_UP_NS;
+}
+
+void services_check_unix_clients(struct services *services, uint64_t now_ns)
+{
+	for (struct connection *each = services->history->connections; each; each = each->next) {
+		if (each->transport != TRANSPORT_UNIX || each->gave_up_ns ||
+		    !connection_awaits_reply(each) || !services_follow(services, each->service) ||
+		    !is_time_to_ask(each, now_ns))
+			continue;
+		if (!each->replaced_ns && services->ask(services->ctx, each) & SOCKET_IS_OPEN)
+			each->open_ns = now_ns;
+		else if (each->open_ns)
+			each->gave_up_ns = MAX(each->open_ns, each->reported_ns);
+		else
+			each->is_closed = true;
+	}
 }
 
 static int join_service(struct services *services, struct connection *connection)

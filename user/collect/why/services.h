@@ -82,6 +82,8 @@ bool services_follow(const struct services *services, const struct service *serv
 /* Once the history has it. */
 int services_take(struct services *services, const struct message *message,
 		  struct connection *connection);
+/* No hook sees a Unix socket close, so this asks the kernel whose clients have given up. */
+void services_check_unix_clients(struct services *services, uint64_t now_ns);
 /* Accounts for the requests that were answered before @time_ns: with @may_wait, for most. */
 int services_review(struct services *services, uint64_t time_ns, bool may_wait);
 /* For all that began before @end_ns, even if their replies came just after. Drops the others. */

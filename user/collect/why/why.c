@@ -217,6 +217,7 @@ static int why_poll(void *state)
 
 	if (!was_following)
 		return goes_on ? follower_start(&why->follower, now_ns) : 0;
+	services_check_unix_clients(&why->services, now_ns);
 	if (goes_on) {
 		err = parks_poll(&why->parks, &why->services, false)
 			      ?: services_review(&why->services, now_ns - SETTLING_NS, true);
