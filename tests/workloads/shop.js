@@ -283,8 +283,12 @@ function timesAsleep() {
 
 // Again, if a stall on the way to sleep has used up the time.
 function nap() {
-	for (const before = timesAsleep(); timesAsleep() === before;)
+	// A page fault counts too, so it must not be able to take the place of the first try.
+	const before = timesAsleep();
+
+	do
 		sleep(2);
+	while (timesAsleep() === before);
 	return 0;
 }
 nap.turns = 1;
