@@ -13,6 +13,7 @@ $(TESTED)/tests/unit/%: $(TESTED)/tests/unit/%.o $(TESTED)/libasp.a
 
 $(filter $(addprefix $(TESTED)/tests/unit/,test_triage_% test_flight_%),$(UNITS)): \
 	$(TESTED)/tests/unit/triage_scene.o
+$(filter $(TESTED)/tests/unit/test_why_%,$(UNITS)): $(TESTED)/tests/unit/why_scene.o
 
 $(O)/tests/bench/empty_probe: $(O)/tests/bench/empty_probe.o
 	$(call step,LINK)
