@@ -136,6 +136,12 @@ const struct stack *thread_wait_stack(const struct thread_history *thread,
 bool connection_awaits_reply(const struct connection *connection);
 bool connection_has_open_call(const struct connection *connection);
 
+/* For one that awaits a reply. Its request may be older, but finding out takes a search. */
+static inline uint64_t connection_waiting_since(const struct connection *connection)
+{
+	return connection->unread_ns ?: connection->last_ns;
+}
+
 /* Between history.c and connections.c. */
 struct thread_history *history_get_thread(struct history *history, uint32_t pid, uint32_t tid,
 					  uint64_t time_ns);

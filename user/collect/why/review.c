@@ -360,7 +360,7 @@ static bool may_await_old_request(struct service *service, uint64_t now_ns)
 bool services_have_slow_request(struct services *services, uint64_t now_ns)
 {
 	for (struct connection *each = services->history->connections; each; each = each->next) {
-		uint64_t since_ns = MIN(each->unread_ns ?: each->last_ns, now_ns);
+		uint64_t since_ns = MIN(connection_waiting_since(each), now_ns);
 
 		if (!connection_awaits_reply(each) ||
 		    !is_long(services, each->service, now_ns - since_ns))

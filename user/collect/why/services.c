@@ -117,7 +117,7 @@ static int take_end(struct service *service, struct connection *connection, uint
 
 static bool is_time_to_ask(const struct connection *connection, uint64_t now_ns)
 {
-	double waited_ns = (double)now_ns - (double)(connection->unread_ns ?: connection->last_ns);
+	double waited_ns = (double)now_ns - (double)connection_waiting_since(connection);
 
 	return connection->open_ns
 		       ? (double)(now_ns - connection->open_ns) >= ASKING_SHARE * waited_ns

@@ -163,7 +163,7 @@ static bool has_old_request(const struct history *history, uint64_t since_ns)
 {
 	for (const struct connection *each = history->connections; each; each = each->next) {
 		if (connection_awaits_reply(each) &&
-		    (each->gave_up_ns ?: each->unread_ns ?: each->last_ns) < since_ns)
+		    (each->gave_up_ns ?: connection_waiting_since(each)) < since_ns)
 			return true;
 	}
 	return false;
